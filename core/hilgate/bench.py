@@ -1,0 +1,155 @@
+"""The entrance: every front-end and every embedding program makes its calls on a Bench."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from hilgate.call import Call, Progress
+from hilgate.config import ConfigSource
+from hilgate.deadline import Deadline, now
+from hilgate.guard import Device
+from hilgate.locations import find_config
+from hilgate.operations import Operation
+from hilgate.plugins import Plugins
+from hilgate.pool import Pool
+from hilgate.results import HilError, Result
+from hilgate.slots import Slot
+from hilgate.workspace import OUTPUT, Workspace
+
+REPORT_VERSION = 1
+LAST_REPORT = f"{OUTPUT}/reports/last-report.json"
+LAST_FAILURE = f"{OUTPUT}/reports/last-failure.json"
+PRUNE_EVERY_S = 3600
+
+
+class Bench:
+    """A project's devices. Threads may share it: calls on different devices run side by side."""
+
+    def __init__(self, source: ConfigSource, start: Path, plugins: Plugins) -> None:
+        self.source, self.plugins = source, plugins
+        self._start = start
+        self._pool = Pool(self._end_session)
+        self._calls: set[Call] = set()
+        self._idle = threading.Condition()
+        self._prune_at = 0.0
+
+    @classmethod
+    def open(
+        cls,
+        config: str | os.PathLike[str] | Mapping[str, Any] | None = None,
+        *,
+        workspace: str | os.PathLike[str] | None = None,
+        plugins: Plugins | None = None,
+    ) -> Bench:
+        """Open the bench of a config file, of a mapping like one, or of the project at `workspace`.
+
+        That is the current folder by default. Nothing is touched yet, and a missing or broken file
+        is reported by the calls that need it.
+        """
+        start, plugins = Path(workspace or Path.cwd()).resolve(), plugins or Plugins()
+        if isinstance(config, Mapping):
+            return cls(ConfigSource(config, plugins), start, plugins)
+        path = find_config(start) if config is None else Path(config).absolute()
+        return cls(ConfigSource(path, plugins), start, plugins)
+
+    @property
+    def operations(self) -> Mapping[str, Operation]:
+        return self.plugins.operations
+
+    @property
+    def workspace(self) -> Workspace:
+        """The config's workspace or, while there is no config, the folder that we started in."""
+        try:
+            return Workspace(self.source.usable().workspace)
+        except HilError:
+            return Workspace(self._start)
+
+    def call(
+        self,
+        name: str,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        timeout_s: float | None = None,
+        wait_s: float = 0.0,
+        progress: Progress | None = None,
+        cancel: threading.Event | None = None,
+    ) -> Result:
+        """Run one operation. A refusal or failure is returned, never raised.
+
+        `wait_s` queues for devices that another process holds. Setting `cancel` ends the call.
+        """
+        deadline = Deadline(math.inf if timeout_s is None else timeout_s, cancel)
+        call = Call(self, self._pool, name, deadline, progress, wait_s=wait_s)
+        started = now()
+        with self._idle:
+            self._calls.add(call)
+        try:
+            result = call.perform(arguments)
+            if (operation := self.operations.get(name)) and operation.reported:
+                self._report(call, result, started)
+            return result
+        finally:
+            self._pool.leave(call)
+            with self._idle:
+                self._calls.discard(call)
+                self._idle.notify_all()
+
+    async def acall(
+        self, name: str, arguments: Mapping[str, Any] | None = None, **options: Any
+    ) -> Result:
+        """`call` for asyncio. Cancelling it waits until the call has let go of the board."""
+        import asyncio
+
+        cancel = options.setdefault("cancel", threading.Event())
+        running = asyncio.ensure_future(asyncio.to_thread(self.call, name, arguments, **options))
+        try:
+            return await asyncio.shield(running)
+        except asyncio.CancelledError:
+            cancel.set()
+            await asyncio.wait([running])
+            raise
+
+    def close(self) -> None:
+        """Cancel the calls that are under way, end all sessions, and release every device."""
+        with self._idle:
+            for call in self._calls:
+                call.deadline.cancel.set()
+            self._idle.wait_for(lambda: not self._calls)
+        self._pool.close()
+
+    def __enter__(self) -> Bench:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        self.close()
+
+    def _end_session(self, slot: Slot) -> None:
+        with Call(self, self._pool, "end_session", Deadline()).background("end_session") as call:
+            self._pool.join(slot, call)
+            Device[Any](slot, call).end_session()
+
+    def _report(self, call: Call, result: Result, started: float) -> None:
+        try:
+            config = self.source.usable()
+        except HilError:
+            return
+        workspace = Workspace(config.workspace)
+        timing = {"started": round(started, 3), "elapsed_ms": round((now() - started) * 1000, 1)}
+        report = {"format": REPORT_VERSION, "tool": call.name, **timing, **result, **call.detail}
+        data = json.dumps(report, default=str).encode()
+        try:
+            path = workspace.write(LAST_REPORT, data)
+            result.setdefault(
+                "report_path", path if result.ok else workspace.write(LAST_FAILURE, data)
+            )
+        except (OSError, HilError) as error:
+            result["warnings"] = [*result.get("warnings", ()), f"No report was written: {error}"]
+        if now() >= self._prune_at:
+            self._prune_at = now() + PRUNE_EVERY_S
+            workspace.prune(config.file.keep_logs_mb * (1 << 20))

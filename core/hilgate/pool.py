@@ -1,0 +1,282 @@
+"""Which devices this process holds, for whom, and when it lets go of them."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING
+
+import attrs
+
+from hilgate.config import Config, Entry
+from hilgate.deadline import now
+from hilgate.drivers import Driver
+from hilgate.leases import Lease
+from hilgate.results import HilError
+from hilgate.slots import Slot
+from hilgate.streams import Stream
+
+if TYPE_CHECKING:
+    from hilgate.call import Call
+
+WARM_POLL_S = 0.02
+IDLE_POLL_S = 0.5
+
+
+@attrs.define(eq=False)
+class Reservation:
+    """Devices that are held together: for one call or, with no `owner`, for every call."""
+
+    label: str
+    owner: Call | None
+    _slots: list[Slot]
+    _pool: Pool
+
+    @property
+    def devices(self) -> list[str]:
+        return [slot.name for slot in self._slots]
+
+    def release(self) -> None:
+        for slot in self._slots:
+            if slot.reservation is self:
+                slot.reservation = None
+        if self._pool.run is self:
+            self._pool.run = None
+        self._pool.settle(self._slots)
+
+
+class Pool:
+    def __init__(self, end_session: Callable[[Slot], None]) -> None:
+        self.run: Reservation | None = None
+        self.last_stimulus: float | None = None
+        self._end_session = end_session
+        self._slots: dict[str, Slot] = {}
+        self._lock = threading.RLock()  # never held while waiting for anything else
+        self._leasing: dict[str, threading.Lock] = {}
+        self._keeper: threading.Thread | None = None
+        self._changed = threading.Event()
+        self._watching = False
+        self._closed = False
+
+    def slots(self) -> list[Slot]:
+        return list(self._slots.values())
+
+    def use(self, entry: Entry, config: Config, call: Call) -> Slot:
+        """The device's slot, which stays as it is until `call`'s outermost call ends."""
+        slot = self._slots.get(entry.name)
+        if slot and call.root in slot.users:
+            return slot
+        carrier = entry.settings.carrier()
+        carried_by = self.use(config.select(Driver, carrier), config, call) if carrier else None
+        if slot and (slot.entry != entry or slot.carried_by is not carried_by):
+            self._retire(slot)
+        with self._lock:
+            slot = self._slots.get(entry.name) or Slot(entry, config, self, carried_by)
+            self._slots[entry.name] = slot
+            self.join(slot, call)
+            return slot
+
+    def join(self, slot: Slot, call: Call) -> None:
+        with self._lock:
+            if self._closed and not call.housekeeping:
+                raise HilError("bench_closed", "This bench is closed.", ["Open a new one."])
+            owner = slot.reservation and slot.reservation.owner
+            if owner and owner is not call.root and not call.housekeeping:
+                raise _busy_here(slot)
+            slot.users.add(call.root)
+            call.root.slots.add(slot)
+        self._announce(slot)
+
+    def _retire(self, slot: Slot) -> None:
+        """Forget a slot whose settings have changed, unless something still needs it."""
+        self._close_if_unneeded(slot)
+        with self._lock:
+            if slot.purpose is None and not slot.leases and self._slots.get(slot.name) is slot:
+                del self._slots[slot.name]
+
+    def leave(self, call: Call) -> None:
+        with self._lock:
+            for slot in call.slots:
+                slot.users.discard(call)
+                if not call.housekeeping:
+                    slot.last_used = now()
+        self.settle(call.slots)
+
+    def reserve(self, slots: Sequence[Slot], call: Call, label: str, lasting: bool) -> Reservation:
+        reservation = Reservation(label, None if lasting else call.root, list(slots), self)
+        with self._lock:
+            if running := self.run or next((s.reservation for s in slots if s.reservation), None):
+                summary = f"The run {running.label} is still open."
+                raise HilError("run_already_active", summary, ["Stop it, or wait for its end."])
+            for slot in slots:
+                slot.reservation = reservation
+            self.run = reservation if lasting else None
+        try:
+            self.lease(slots, call)
+        except BaseException:
+            reservation.release()
+            raise
+        return reservation
+
+    def lease(self, slots: Iterable[Slot], call: Call) -> None:
+        """Lease these and their carriers, or none of them that we did not have."""
+        wanted: dict[Slot, set[str]] = {}
+        for first in slots:
+            for slot in _with_carriers(first):
+                if self.run and not any(slot in _with_carriers(s) for s in self.run._slots):
+                    raise HilError(
+                        "undeclared_device",
+                        f"{slot.name} is not in the open run, which declared "
+                        f"{', '.join(self.run.devices)}.",
+                        ["Stop the run, and start one that declares it."],
+                    )
+                if not slot.leases:
+                    resource = slot.entry.settings.resource_id
+                    with slot.acting(call.deadline, call.warnings):
+                        wanted[slot] = {slot.driver.identity()}
+                    wanted[slot] |= {f"resource:{resource}"} if resource else set()
+                if slot.carried_by:
+                    slot.carried_by.riders.add(slot)
+        give_up_at = now() + call.wait_s
+        # Everyone takes keys in the same order, so two runs cannot each wait for the other.
+        order = sorted(((k, s) for s, keys in wanted.items() for k in keys), key=lambda p: p[0])
+        try:
+            for key, slot in order:
+                self._take(key, slot, call, max(0.0, give_up_at - now()))
+        except BaseException:
+            for slot in wanted:
+                if not slot.is_open:
+                    self._drop_leases(slot)
+            raise
+        for slot in slots:
+            self._announce(slot)
+
+    def _take(self, key: str, slot: Slot, call: Call, wait_s: float) -> None:
+        with self._leasing.setdefault(key, threading.Lock()):
+            for other in self.slots():
+                for lease in (lease for lease in tuple(other.leases) if lease.key == key):
+                    if other is slot:
+                        return
+                    if key.startswith("resource:"):
+                        slot.leases.append(lease)
+                        return
+                    if not self._close_if_unneeded(other):
+                        raise _busy_here(
+                            other, f"{slot.name} is the same hardware as {other.name}. "
+                        )
+            lease = Lease(key, slot.workspace)
+            lease.acquire(slot.name, slot.purpose or call.name, wait_s, call.deadline)
+            slot.leases.append(lease)
+        with self._lock:
+            if self._keeper is None:
+                self._keeper = threading.Thread(target=self._keep, name="keeper", daemon=True)
+                self._keeper.start()
+
+    def _sharing(self, lease: Lease) -> list[Slot]:
+        return [slot for slot in self.slots() if lease in slot.leases]
+
+    def _announce(self, slot: Slot) -> None:
+        with self._lock:
+            for lease in slot.leases:
+                lease.announce(next(filter(None, (s.purpose for s in self._sharing(lease))), None))
+
+    def _drop_leases(self, slot: Slot) -> None:
+        with self._lock:
+            leases, slot.leases = slot.leases, []
+            for lease in leases:
+                if others := self._sharing(lease):
+                    self._announce(others[0])
+                else:
+                    lease.release()
+            if slot.carried_by:
+                slot.carried_by.riders.discard(slot)
+                self._announce(slot.carried_by)
+
+    def _close_if_unneeded(self, slot: Slot) -> bool:
+        if slot.purpose is not None:
+            return False
+        with slot.lock:
+            if slot.purpose is not None:
+                return False
+            slot.disconnect()
+            self._drop_leases(slot)
+        if slot.carried_by:
+            self.settle([slot.carried_by])
+        return True
+
+    def settle(self, slots: Iterable[Slot]) -> None:
+        """Close what nothing needs and nothing keeps warm."""
+        for slot in slots:
+            if slot.purpose is None and slot.leases:
+                warm = slot.is_open and now() - slot.last_used < slot.entry.settings.keep_warm_s
+                if self._closed or not warm or any(lease.wanted() for lease in slot.leases):
+                    self._close_if_unneeded(slot)
+                elif threading.current_thread() is not self._keeper and not self._watching:
+                    self._changed.set()
+            elif isinstance(slot.driver, Stream) and slot.is_open and not slot.session:
+                with slot.lock:  # reserved, but nobody will read what it would capture
+                    if not (slot.session or slot.users or slot.riders):
+                        slot.disconnect()
+            self._announce(slot)
+
+    def close_warm(self) -> None:
+        for slot in self.slots():
+            if not self._close_if_unneeded(slot) and slot.driver.kind == "debugger":
+                with slot.lock:
+                    if not (slot.session or slot.riders):
+                        slot.disconnect()
+
+    def _keep(self) -> None:
+        """Hand warm devices over, and end what was left idle. Ends with the last lease."""
+        while True:
+            with self._lock:
+                held = [slot for slot in self.slots() if slot.leases]
+                if not held:
+                    self._keeper, self._watching = None, False
+                    return
+            self._expire(held)
+            self._changed.clear()
+            self.settle(slot for slot in held if slot.purpose is None)
+            self._watching = any(slot.leases and slot.purpose is None for slot in held)
+            self._changed.wait(WARM_POLL_S if self._watching else IDLE_POLL_S)
+
+    def _expire(self, held: Sequence[Slot]) -> None:
+        def idle(slots: Iterable[Slot]) -> bool:
+            return all(
+                now() - slot.last_used > slot.idle_limit_s
+                and all(user.housekeeping for user in tuple(slot.users))
+                for slot in slots
+            )
+
+        if (run := self.run) and idle(run._slots):
+            run.release()
+        for slot in held:
+            if slot.session and not slot.reservation and idle([slot]):
+                slot.session_ended = f"it was idle for {slot.idle_limit_s:g} s (lease_idle_s)"
+                with contextlib.suppress(Exception):
+                    self._end_session(slot)
+
+    def close(self) -> None:
+        self._closed = True
+        for slot in self.slots():
+            if slot.session:
+                with contextlib.suppress(Exception):
+                    self._end_session(slot)
+        if self.run:
+            self.run.release()
+        self.settle(self.slots())
+        self._changed.set()
+
+
+def _with_carriers(slot: Slot) -> list[Slot]:
+    return [slot, *_with_carriers(slot.carried_by)] if slot.carried_by else [slot]
+
+
+def _busy_here(slot: Slot, lead: str = "") -> HilError:
+    return HilError(
+        "device_busy",
+        f"{lead}This process is using {slot.name}, for {slot.purpose}.",
+        ["Wait for that to end, or stop it."],
+        holder={"device": slot.name, "purpose": slot.purpose},
+    )

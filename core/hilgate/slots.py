@@ -1,0 +1,163 @@
+"""One configured device in this process: its lease, its connection and what keeps it open."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hilgate.capture import Capture
+from hilgate.config import Config, Entry
+from hilgate.deadline import Deadline, now
+from hilgate.drivers import Action, Driver, current_action
+from hilgate.leases import Lease
+from hilgate.streams import Stream
+from hilgate.workspace import Workspace
+
+if TYPE_CHECKING:
+    from hilgate.call import Call
+    from hilgate.guard import Session
+    from hilgate.pool import Pool, Reservation
+
+
+class Slot:
+    """Also the `Host` that the device's driver sees."""
+
+    def __init__(self, entry: Entry, config: Config, pool: Pool, carried_by: Slot | None) -> None:
+        self.entry, self.name = entry, entry.name
+        self.workspace, self.state_dir = config.workspace, config.state_dir
+        self.idle_limit_s = config.file.lease_idle_s
+        self.carried_by = carried_by
+        shared = carried_by if entry.driver.uses_carrier_link else None
+        self.lock: threading.RLock = shared.lock if shared else threading.RLock()
+        self._receive_lock = shared.lock if shared else threading.RLock()
+        self._pool = pool
+        self.driver = entry.driver(entry.settings, self)
+        self.is_open = False
+        self.leases: list[Lease] = []
+        self.capture: Capture | None = None
+        self.session: Session | None = None
+        self.session_ended: str | None = None  # why, if its owner did not end it
+        self.reservation: Reservation | None = None
+        self.users: set[Call] = set()
+        self.riders: set[Slot] = set()
+        self.last_used = now()
+
+    @property
+    def purpose(self) -> str | None:
+        """What needs the lease now. None means that the device is at most warm."""
+        if self.reservation:
+            return f"run {self.reservation.label}"
+        if self.session:
+            return "a session"
+        needs = [user.name for user in tuple(self.users)] + [r.name for r in tuple(self.riders)]
+        return needs[0] if needs else None
+
+    @contextlib.contextmanager
+    def locked(self, deadline: Deadline) -> Iterator[None]:
+        if not self.lock.acquire(blocking=False):
+            waits = deadline.slices(doing=f"Waiting for another call on {self.name}")
+            while not self.lock.acquire(timeout=next(waits)):
+                pass
+        try:
+            yield
+        finally:
+            self.lock.release()
+
+    @contextlib.contextmanager
+    def acting(
+        self, deadline: Deadline, warnings: list[str], stimulus: bool = False
+    ) -> Iterator[None]:
+        deadline = deadline.within(self.entry.settings.timeout_s)
+        token = current_action.set(Action(deadline, warnings, stimulus))
+        try:
+            yield
+        finally:
+            current_action.reset(token)
+
+    def open(self, call: Call) -> None:
+        """Lease and connect. The caller holds `lock`."""
+        if self.is_open:
+            return
+        self._pool.lease([self], call)
+        if carrier := self.carried_by:
+            with carrier.locked(call.deadline):
+                carrier.open(call)
+        try:
+            with self.acting(call.deadline, call.warnings):
+                self.driver.open()
+            if isinstance(self.driver, Stream):
+                workspace = Workspace(self.workspace)
+                self.capture = Capture(
+                    self.name, self.driver, workspace, self.state_dir, self._receive_lock
+                )
+                self.capture.start()
+        except BaseException:
+            self._close_driver()
+            raise
+        self.is_open = True
+
+    def disconnect(self) -> None:
+        """Close the connection and keep the lease. The caller holds `lock`."""
+        if self.is_open:
+            self.is_open = False
+            if self.capture:
+                self.capture.stop()
+                self.capture = None
+            self._close_driver()
+
+    def _close_driver(self) -> None:
+        # A close that fails must not keep the lease for ever; the next open reports what is left.
+        with self.acting(Deadline(), []), contextlib.suppress(Exception):
+            self.driver.close()
+
+    @property
+    def carrier(self) -> Driver:
+        if self.carried_by is None or not self.carried_by.is_open:
+            raise ConnectionError("the device that it is reached through is closed")
+        return self.carried_by.driver
+
+    @property
+    def listening(self) -> bool:
+        return bool(self._board_captures())
+
+    def _board_captures(self) -> list[Capture]:
+        is_probe = self.driver.kind == "debugger"
+        return [
+            capture
+            for slot in self._pool.slots()
+            if (capture := slot.capture)
+            and (not is_probe or (slot.entry.settings.debugger or self.name) == self.name)
+        ]
+
+    @contextlib.contextmanager
+    def restarting(self, label: str) -> Iterator[None]:
+        captures = self._board_captures()
+        for capture in captures:
+            capture.expect_drop(ongoing=True)
+        try:
+            yield
+        finally:
+            # Also after a failure: the board may have restarted all the same.
+            captures += [c for c in self._board_captures() if c not in captures]
+            if settle_s := max((capture.settle_s for capture in captures), default=0.0):
+                time.sleep(settle_s)
+            for capture in captures:
+                capture.expect_drop(ongoing=False)
+                capture.note("mark", label.encode())
+            self._pool.last_stimulus = now()
+
+    def close_warm_probes(self) -> None:
+        self._pool.close_warm()
+
+    def sent(self, data: bytes) -> None:
+        if self.capture:
+            self.capture.note("tx", data)
+        if current_action.get().stimulus:
+            self._pool.last_stimulus = now()
+
+    def lost(self, reason: str) -> None:
+        if self.capture:
+            self.capture.note("lost", reason.encode(errors="replace"))
