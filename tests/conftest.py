@@ -1,9 +1,11 @@
 import os
+import uuid
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from support.project import Project
+from support.standins import Rig
 
 pytest_plugins = ["pytester", "support.board"]
 
@@ -36,3 +38,14 @@ def project(home, tmp_path, monkeypatch):
     monkeypatch.chdir(made.root)
     yield made
     made.close()
+
+
+@pytest.fixture
+def rig():
+    return Rig()
+
+
+@pytest.fixture
+def tag():
+    """Leases are machine-wide, so each test's stand-ins need identities of their own."""
+    return uuid.uuid4().hex
