@@ -59,10 +59,14 @@ def _text(value: object, _type: object) -> str:
     return str(value)
 
 
+def _refuse_octal(value: object) -> None:
+    if isinstance(value, str) and re.fullmatch(r"\s*[-+]?0+[1-9]\d*\s*", value):
+        raise Invalid(f"{value} could be octal or decimal; drop the zero, or use 0x for hex")
+
+
 def _integer(value: object, _type: object) -> int:
+    _refuse_octal(value)
     if isinstance(value, str):
-        if re.fullmatch(r"\s*[-+]?0+[1-9]\d*\s*", value):
-            raise Invalid(f"{value} could be octal or decimal; drop the zero, or use 0x for hex")
         try:
             return int(value, 0)
         except ValueError:
@@ -73,6 +77,7 @@ def _integer(value: object, _type: object) -> int:
 
 
 def _number(value: object, _type: object) -> float:
+    _refuse_octal(value)
     try:
         if isinstance(value, str | int | float) and not isinstance(value, bool):
             is_hex = isinstance(value, str) and "x" in value.lower()

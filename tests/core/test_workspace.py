@@ -1,0 +1,57 @@
+import os
+
+import pytest
+
+from hilgate_sdk import Refused, Workspace
+from support.standins import devices
+
+
+@pytest.fixture
+def outside(tmp_path):
+    (tmp_path / "outside").mkdir()
+    (tmp_path / "outside/secret").write_text("secret")
+    return tmp_path / "outside"
+
+
+@pytest.mark.parametrize(
+    ("name", "said"),
+    [
+        ("../outside/secret", "outside the workspace"),
+        ("link/secret", "outside the workspace"),
+        ("pipe", "not a regular file"),
+        (".", "not a regular file"),
+        ("absent", "does not exist"),
+        ("large", "the limit is 10"),
+        ("nul\0", "is no path"),
+    ],
+)
+def test_only_ordinary_files_inside_are_read(project, outside, name, said):
+    (project.root / "link").symlink_to(outside)
+    os.mkfifo(project.root / "pipe")
+    project.write("large", bytes(11))
+    with pytest.raises(Refused, match=said):
+        Workspace(project.root).read(name, 10)
+
+
+def test_a_link_does_not_widen_an_allowed_root(project):
+    project.write("src/app.bin", "x")
+    (project.root / "build").symlink_to("src")
+    with pytest.raises(Refused, match="allowed folders: build"):
+        Workspace(project.root).read("build/app.bin", 10, ["build"])
+
+
+def test_nothing_is_written_through_a_linked_output_folder(project, rig, tag, outside):
+    project.configure(devices(tag))
+    (project.root / ".hilgate").symlink_to(outside)
+    result = project.bench(rig.plugins()).call("say")
+    assert (result.error_type, result["side_effect_status"]) == ("path_refused", "not_started")
+    assert os.listdir(outside) == ["secret"]
+
+
+def test_old_logs_past_the_limit_are_deleted(project, rig, tag):
+    project.configure(devices(tag), keep_logs_mb=1.5)
+    for age, name in enumerate(["fresh", "old", "older"]):
+        path = project.root / project.write(f".hilgate/logs/{name}", bytes(600_000))
+        os.utime(path, (path.stat().st_mtime - age * 7200,) * 2)
+    assert project.bench(rig.plugins()).call("reset").ok
+    assert sorted(os.listdir(project.root / ".hilgate/logs")) == ["fresh", "old"]
