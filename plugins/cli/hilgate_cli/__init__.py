@@ -1,0 +1,1 @@
+"""The `hilgate` command, derived from the declared operations and front-ends."""

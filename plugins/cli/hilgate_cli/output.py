@@ -1,0 +1,66 @@
+"""Standard output and error: JSON records or readable text, and what happens when they close."""
+
+from __future__ import annotations
+
+import contextlib
+import io
+import json
+import os
+import sys
+import threading
+from collections.abc import Mapping
+from typing import Any, TextIO
+
+import click
+
+from hilgate_sdk import Result, Unmet
+from hilgate_sdk.text import json_ready
+
+
+class Output:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.failure: OSError | None = None
+        self._lock = threading.Lock()
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(errors="backslashreplace")
+        self._stdout: TextIO = _claim_stdout() if as_json and sys.stdout else sys.stdout
+
+    def record(self, record: Mapping[str, Any]) -> None:
+        self._write(json.dumps(json_ready(record)), self._stdout)
+
+    def result(self, command: str | None, result: Result) -> None:
+        code = result.exit_code
+        if self.as_json:
+            self.record({"command": command, "ok": result.ok, "exit_code": code, "result": result})
+        else:
+            from hilgate_cli.readable import readable
+
+            answered = result.ok or code == Unmet.exit_code
+            self._write(readable(json_ready(result)), self._stdout if answered else sys.stderr)
+
+    def note(self, text: str) -> None:
+        self._write(text, sys.stderr)
+
+    def _write(self, text: str, stream: TextIO | None) -> None:
+        """Never raises, so that a reader who has left cannot cut a flash short."""
+        if stream is None:
+            return
+        plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
+        with self._lock:
+            try:
+                click.echo(text, stream, color=False if plain else None)
+            except OSError as error:
+                if stream is self._stdout:
+                    self.failure = error
+                with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
+                    os.dup2(nowhere.fileno(), stream.fileno())  # or Python tries again at exit
+
+
+def _claim_stdout() -> TextIO:
+    """Keep it for JSON: whatever else a library or a child prints goes to standard error."""
+    private = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="ascii")
+    with open(os.devnull, "w") as nowhere:
+        os.dup2((sys.stderr or nowhere).fileno(), sys.stdout.fileno())
+    return private

@@ -1,0 +1,129 @@
+"""Many commands on one bench, so that connections and leases stay open between them."""
+
+from __future__ import annotations
+
+import functools
+import json
+import re
+import shlex
+import signal
+import sys
+from typing import Any
+
+from hilgate_cli import progress
+from hilgate_cli.commands import PROGRAM, Request
+from hilgate_cli.output import Output
+from hilgate_cli.runner import Runner
+from hilgate_sdk import Bench, HilError, Misuse, Operation, Probe, Result, __version__
+
+MAX_LINE_BYTES = 1 << 20
+QUIT = ("quit", "exit")
+_BARE_JSON = re.compile(r"(call\s[^'\"{]*)(\{.*\})([^'\"}]*)", re.DOTALL)
+
+
+def run_session(runner: Runner, options: Request, output: Output) -> int:
+    """Returns the exit code of the first failure."""
+    signals, first_failure = runner.signals, 0
+    if output.as_json:
+        read_line = _read_pipe
+        output.record(_ready(runner.bench))
+    else:
+        from hilgate_cli.prompt import Prompt
+
+        read_line = Prompt(runner.grammar, ("help", *QUIT)).read
+        output.note(f"{PROGRAM} {__version__}. `help` lists the commands, and `quit` leaves.")
+    while not output.failure:
+        request = Request(timeout_s=options.timeout_s, wait_s=options.wait_s)
+        try:
+            with signals.interruptible():
+                line = read_line()
+            result = _perform(runner, _split(line), request, output)
+        except EOFError:
+            break
+        except KeyboardInterrupt:
+            if output.as_json or signals.received != signal.SIGINT:
+                break
+            signals.forget()  # at a prompt, Ctrl-C ends only the line or the command
+            output.note("")
+            continue
+        except HilError as error:
+            result = error.result()
+        _report(output, request.command, result)
+        first_failure = first_failure or (result.exit_code if result else 0)
+        if request.command in QUIT or (first_failure and options.stop_on_error):
+            break
+    return first_failure
+
+
+def _ready(bench: Bench) -> dict[str, Any]:
+    record = {"ready": True, "version": __version__, "config": None, "backend": None}
+    try:
+        config = bench.source.current()
+    except HilError as error:
+        return record | {"error": error.summary}
+    probes = (entry.plugin for entry in config.devices.values() if issubclass(entry.driver, Probe))
+    return record | {"config": config.path, "backend": next(probes, None)}
+
+
+def _read_pipe() -> str:
+    read = functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1) if sys.stdin else bytes
+    if not (line := read()):
+        raise EOFError
+    if len(line) > MAX_LINE_BYTES:
+        while line and not line.endswith(b"\n"):
+            line = read()
+        raise _unreadable(f"it is longer than {MAX_LINE_BYTES} bytes")
+    try:
+        return line.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise _unreadable("it is not UTF-8") from None
+
+
+def _unreadable(reason: object) -> Misuse:
+    hint = "Quote words as a shell does, or send them as a JSON array; nothing was done."
+    return Misuse("invalid_usage", f"The line cannot be read: {reason}.", [hint])
+
+
+def _split(line: str) -> list[str]:
+    line = line.strip()
+    try:
+        if line.startswith("["):
+            words = json.loads(line)
+            if not all(isinstance(word, str) for word in words):
+                raise ValueError("an array holds only strings")
+            return list(words)
+        if line.startswith("#"):
+            return []
+        if bare := _BARE_JSON.fullmatch(line):
+            return [*bare[1].split(), bare[2], *bare[3].split()]
+        lexer = shlex.shlex(line, posix=True)
+        lexer.whitespace_split, lexer.commenters = True, ""
+        lexer.escape = ""  # a backslash belongs to a Windows path or a pattern
+        return list(lexer)
+    except (ValueError, RecursionError) as error:
+        raise _unreadable(error) from None
+
+
+def _perform(runner: Runner, words: list[str], request: Request, output: Output) -> Result | None:
+    words = words[1:] if words[:1] == [PROGRAM] else words  # as pasted from an example
+    if not words or (len(words) == 1 and words[0] in QUIT):
+        request.command = words[0] if words else ""
+        return None
+    runner.parse([*words[1:], "--help"] if words[0] == "help" else words, request)
+    if isinstance(request.target, Result):
+        return request.target
+    if isinstance(request.target, Operation):
+        showing = progress.as_records if output.as_json else progress.on_stderr
+        return runner.call(request.target, request, lambda: showing(output))
+    if request.target is None:
+        raise Misuse("invalid_usage", "The line has no command.", ["`help` lists them."])
+    summary = f"{request.command} streams, which a session cannot carry."
+    raise Misuse("invalid_usage", summary, ["Run it as a command of its own."])
+
+
+def _report(output: Output, command: str | None, result: Result | None) -> None:
+    if result:
+        output.result(command, result)
+    if output.as_json:
+        code, error = (result.exit_code, result.summary) if result and not result.ok else (0, None)
+        output.record({"end": command or "", "ok": not code, "exit_code": code, "error": error})
