@@ -1,0 +1,1 @@
+"""The `serial` backend: UARTs, USB serial ports and ptys, through pyserial."""
