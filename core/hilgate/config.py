@@ -96,11 +96,13 @@ class Config:
         if entry and entry.problem:
             raise entry.problem
         if entry is None or not _fits(entry, interface):
+            error_type = interface.unconfigured_error
             if part and name in fitting:
+                error_type = interface.unconfigured_part_error
                 fitting = [other for other in self.devices if other.startswith(f"{name}/")]
                 name = f"{name}/{part}"
             raise HilError(
-                interface.unconfigured_error,
+                error_type,
                 f"No {kind}{f' named {name!r}' if name else ''} is declared. "
                 f"Declared: {', '.join(fitting) or 'none'}.",
                 [f"Use one of these, or ask the operator to edit {self.path or 'the config'}."],
@@ -178,7 +180,7 @@ def _devices(written: Mapping[str, Mapping[str, Any]], plugins: Plugins) -> dict
             if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,63}", name):
                 raise Invalid("a name has up to 64 letters, digits, '_', '-' and '.'")
             devices[name] = whole = _entry(name, keys, plugins)
-            for label, part_keys in whole.settings.parts(name).items():
+            for label, part_keys in whole.settings.parts(name, keys).items():
                 part = _entry(f"{name}/{label}", part_keys, plugins)
                 devices[part.name] = attrs.evolve(part, granted=part.granted & whole.granted)
     for name, entry in devices.items():

@@ -118,6 +118,7 @@ class Bus(Stream):
 
     kind = "can"
     unconfigured_error = "can_bus_not_configured"
+    unconfigured_part_error = "can_participant_not_configured"
     config_class: ClassVar[type[DeviceConfig]] = StreamConfig
 
     @abstractmethod

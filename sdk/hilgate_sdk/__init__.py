@@ -11,7 +11,7 @@ from hilgate.documents import Document, Unreadable, read_document
 from hilgate.drivers import DeviceConfig, Driver, Found, Host, effect, reading
 from hilgate.guard import Device, Session
 from hilgate.journal import Journal, Position, Record
-from hilgate.leases import holder
+from hilgate.leases import Lease, holder
 from hilgate.locations import project_config_path, user_state_root
 from hilgate.models import Invalid, Problem, field, structure, suggest
 from hilgate.operations import Command, Frontend, NoArguments, Operation, Uses, operation
@@ -69,6 +69,7 @@ __all__ = [
     "Host",
     "Invalid",
     "Journal",
+    "Lease",
     "Link",
     "LinkLost",
     "Misuse",

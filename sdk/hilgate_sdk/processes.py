@@ -34,6 +34,18 @@ def search_path(workspace: Path) -> list[str]:
     return [f for f in folders if os.path.isabs(f) and not in_workspace(Path(f), workspace)]
 
 
+def tool_environment(workspace: Path) -> dict[str, str]:
+    """Our environment, without the entries of any variable that point into the workspace."""
+    kept = {}
+    for name, value in os.environ.items():
+        entries = value.split(os.pathsep)
+        if outside := [
+            e for e in entries if not (os.path.isabs(e) and in_workspace(Path(e), workspace))
+        ]:
+            kept[name] = os.pathsep.join(outside)
+    return {**kept, "PATH": os.pathsep.join(search_path(workspace))}
+
+
 def find_program(
     name: str, workspace: Path, error_type: str, hint: str, also_in: Iterable[Path] = ()
 ) -> Path:
