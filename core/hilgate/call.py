@@ -106,10 +106,6 @@ class Call:
         slots = [self.device(Driver, name)._slot for name in dict.fromkeys(names)]
         return self._pool.reserve(slots, self, label, lasting)
 
-    def close_warm(self) -> None:
-        """Close every connection of this bench that is only being kept warm."""
-        self._pool.close_warm()
-
     def require(self, permission: str) -> None:
         """Refuse unless the project has this permission."""
         if permission not in self.config.granted:

@@ -79,10 +79,11 @@ class DeviceConfig:
         """The name of the device that this one is reached through, if any."""
         return None
 
-    def parts(self, name: str) -> Mapping[str, Mapping[str, Any]]:
+    def parts(self, name: str, written: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
         """Entries for the named parts of this device, written as under `devices`.
 
-        Each becomes the device `name/part`, and may do only what it and this device both permit.
+        `written` is this device's own entry. Each part becomes the device `name/part`, and may do
+        only what it and this device both permit.
         """
         return {}
 
@@ -111,11 +112,13 @@ class Host(Protocol):
     def listening(self) -> bool:
         """Whether any port or bus of this board is being captured."""
 
-    def restarting(self, label: str) -> AbstractContextManager[None]:
-        """Stop the board inside this. On leaving, its captures are drained and marked."""
+    def restarting(
+        self, label: str, boards: Sequence[str] | None = None
+    ) -> AbstractContextManager[None]:
+        """Stop the board inside this. On leaving, its captures are drained and marked.
 
-    def close_warm_probes(self) -> None:
-        """Close idle connections, before the board's power changes under them."""
+        `boards` names them by their probes, and none means all. By default it is this device.
+        """
 
     def sent(self, data: bytes) -> None:
         """Record in this device's capture what is about to be sent."""
@@ -142,6 +145,7 @@ class Driver(ABC):
     kind: ClassVar[str]
     permissions: ClassVar[tuple[str, ...]] = ()
     unconfigured_error: ClassVar[str] = "unknown_device"
+    unconfigured_part_error: ClassVar[str] = "unknown_device"
     config_class: ClassVar[type[DeviceConfig]] = DeviceConfig
     uses_carrier_link: ClassVar[bool] = True  # so that the two never act at the same time
 

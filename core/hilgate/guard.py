@@ -82,6 +82,16 @@ class Device(Generic[D]):
         with self._slot.locked(self._call.deadline):
             yield
 
+    def disconnect(self) -> None:
+        """Lease it for this call with no connection open, here or in any other process."""
+        slot = self._slot
+        with self.exclusive():
+            if slot.session or any(rider.is_open for rider in tuple(slot.riders)):
+                summary = f"{self.name} is in a session, which needs its connection."
+                raise HilError("device_busy", summary, ["Stop the session first."])
+            slot.lease(self._call)
+            slot.disconnect()
+
     def require(self, *permissions: str) -> None:
         """Refuse now what the actions under these permissions would refuse later."""
         declared = [rule for rule in rules(self._slot.entry.driver).values() if rule.permission]

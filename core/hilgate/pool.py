@@ -220,13 +220,6 @@ class Pool:
                         slot.disconnect()
             self._announce(slot)
 
-    def close_warm(self) -> None:
-        for slot in self.slots():
-            if not self._close_if_unneeded(slot) and slot.driver.kind == "debugger":
-                with slot.lock:
-                    if not (slot.session or slot.riders):
-                        slot.disconnect()
-
     def _keep(self) -> None:
         """Hand warm devices over, and end what was left idle. Ends with the last lease."""
         while True:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from hilgate.capture import Capture
@@ -77,11 +77,14 @@ class Slot:
         finally:
             current_action.reset(token)
 
+    def lease(self, call: Call) -> None:
+        self._pool.lease([self], call)
+
     def open(self, call: Call) -> None:
         """Lease and connect. The caller holds `lock`."""
         if self.is_open:
             return
-        self._pool.lease([self], call)
+        self.lease(call)
         if carrier := self.carried_by:
             with carrier.locked(call.deadline):
                 carrier.open(call)
@@ -121,36 +124,33 @@ class Slot:
 
     @property
     def listening(self) -> bool:
-        return bool(self._board_captures())
+        return bool(self._captures([self.name]))
 
-    def _board_captures(self) -> list[Capture]:
-        is_probe = self.driver.kind == "debugger"
+    def _captures(self, boards: Sequence[str]) -> list[Capture]:
         return [
             capture
             for slot in self._pool.slots()
             if (capture := slot.capture)
-            and (not is_probe or (slot.entry.settings.debugger or self.name) == self.name)
+            and (not boards or slot.entry.settings.debugger in (None, *boards))
         ]
 
     @contextlib.contextmanager
-    def restarting(self, label: str) -> Iterator[None]:
-        captures = self._board_captures()
+    def restarting(self, label: str, boards: Sequence[str] | None = None) -> Iterator[None]:
+        boards = [self.name] if boards is None else boards
+        captures = self._captures(boards)
         for capture in captures:
             capture.expect_drop(ongoing=True)
         try:
             yield
         finally:
             # Also after a failure: the board may have restarted all the same.
-            captures += [c for c in self._board_captures() if c not in captures]
+            captures += [c for c in self._captures(boards) if c not in captures]
             if settle_s := max((capture.settle_s for capture in captures), default=0.0):
                 time.sleep(settle_s)
             for capture in captures:
                 capture.expect_drop(ongoing=False)
                 capture.note("mark", label.encode())
             self._pool.last_stimulus = now()
-
-    def close_warm_probes(self) -> None:
-        self._pool.close_warm()
 
     def sent(self, data: bytes) -> None:
         if self.capture:

@@ -98,6 +98,5 @@ def release(call: Call, arguments: Release) -> Result:
     entries = call.config.devices.values()
     names = arguments.devices or [e.name for e in entries if e.settings.keep_warm_s]
     for name in names:
-        call.reserve([call.device(Driver, name).name], "release").release()
-    call.close_warm()
+        call.device(Driver, name).disconnect()
     return Result(f"Free: {', '.join(names) or 'nothing is kept warm'}.", released=list(names))
