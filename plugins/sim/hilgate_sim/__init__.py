@@ -1,0 +1,1 @@
+"""A simulated Nucleo-F446RE that executes real firmware, and the backends that reach it."""

@@ -1,0 +1,4 @@
+/* Line commands on the UART. */
+#pragma once
+
+void console_poll(void);

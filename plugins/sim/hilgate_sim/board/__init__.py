@@ -1,0 +1,1 @@
+"""The board's own process. It imports nothing of hilgate, so that it starts quickly."""
