@@ -1,10 +1,11 @@
 import unicodedata
+from pathlib import PurePosixPath
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hilgate_sdk.text import printable
+from hilgate_sdk.text import json_ready, printable
 
 
 @pytest.mark.parametrize(
@@ -27,3 +28,8 @@ def test_any_text_becomes_one_writable_line(text):
     shown = printable(text)
     assert not [c for c in shown if unicodedata.category(c) in ("Cc", "Cs") and c != "\t"]
     assert len(shown.splitlines()) <= 1
+
+
+def test_what_json_cannot_carry_becomes_text():
+    value = {1: (float("nan"), -float("inf"), 1.5), "é": "\udcff", "path": PurePosixPath("a/b")}
+    assert json_ready(value) == {"1": ["nan", "-inf", 1.5], "é": r"\udcff", "path": "a/b"}

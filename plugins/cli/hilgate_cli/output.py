@@ -14,6 +14,7 @@ from typing import Any, TextIO
 import click
 
 from hilgate_sdk import Result, Unmet
+from hilgate_sdk.stdio import claim_stdout
 from hilgate_sdk.text import json_ready
 
 
@@ -25,7 +26,7 @@ class Output:
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(errors="backslashreplace")
-        self._stdout: TextIO = _claim_stdout() if as_json and sys.stdout else sys.stdout
+        self._stdout: TextIO = claim_stdout() if as_json else sys.stdout
 
     def record(self, record: Mapping[str, Any]) -> None:
         self._write(json.dumps(json_ready(record)), self._stdout)
@@ -43,10 +44,8 @@ class Output:
     def note(self, text: str) -> None:
         self._write(text, sys.stderr)
 
-    def _write(self, text: str, stream: TextIO | None) -> None:
+    def _write(self, text: str, stream: TextIO) -> None:
         """Never raises, so that a reader who has left cannot cut a flash short."""
-        if stream is None:
-            return
         plain = os.environ.get("NO_COLOR") or os.environ.get("TERM") == "dumb"
         with self._lock:
             try:
@@ -56,11 +55,3 @@ class Output:
                     self.failure = error
                 with contextlib.suppress(OSError), open(os.devnull, "w") as nowhere:
                     os.dup2(nowhere.fileno(), stream.fileno())  # or Python tries again at exit
-
-
-def _claim_stdout() -> TextIO:
-    """Keep it for JSON: whatever else a library or a child prints goes to standard error."""
-    private = os.fdopen(os.dup(sys.stdout.fileno()), "w", encoding="ascii")
-    with open(os.devnull, "w") as nowhere:
-        os.dup2((sys.stderr or nowhere).fileno(), sys.stdout.fileno())
-    return private

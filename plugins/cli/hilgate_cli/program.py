@@ -20,6 +20,7 @@ SIGPIPE = getattr(signal, "SIGPIPE", 13)
 
 
 def run(words: Sequence[str], plugins: Plugins | None = None) -> int:
+    _fill_closed_streams()
     signals, request = Signals(), Request()
     seems_json = "--json" in itertools.takewhile("--".__ne__, words)
     try:
@@ -48,6 +49,13 @@ def run(words: Sequence[str], plugins: Plugins | None = None) -> int:
     return code or (HilError.exit_code if output.failure else 0)
 
 
+def _fill_closed_streams() -> None:
+    """After `>&-` the next file to open, which may be a port, would get all that is printed."""
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
+
+
 def _carry_out(runner: Runner, request: Request, output: Output) -> int:
     target = request.target
     if isinstance(target, Operation):
@@ -62,7 +70,7 @@ def _carry_out(runner: Runner, request: Request, output: Output) -> int:
             return ended
         target = _stream_end(ended) if isinstance(ended, int) else ended
     elif target is None:
-        if output.as_json or (sys.stdin and sys.stdin.isatty()):
+        if output.as_json or sys.stdin.isatty():
             from hilgate_cli.session import run_session
 
             return run_session(runner, request, output)

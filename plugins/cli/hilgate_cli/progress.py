@@ -18,7 +18,7 @@ RECORD_EVERY_S = 0.1
 @contextlib.contextmanager
 def on_stderr(output: Output) -> Iterator[Progress]:
     with contextlib.ExitStack() as shown:
-        terminal = sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
+        terminal = sys.stderr.isatty() and os.environ.get("TERM") != "dumb"
         yield _bar(shown) if terminal else _lines(output)
 
 

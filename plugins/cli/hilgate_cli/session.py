@@ -7,7 +7,7 @@ import json
 import re
 import shlex
 import signal
-import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hilgate_cli import progress
@@ -15,6 +15,7 @@ from hilgate_cli.commands import PROGRAM, Request
 from hilgate_cli.output import Output
 from hilgate_cli.runner import Runner
 from hilgate_sdk import Bench, HilError, Misuse, Operation, Probe, Result, __version__
+from hilgate_sdk.stdio import bounded_lines, claim_stdin
 
 MAX_LINE_BYTES = 1 << 20
 QUIT = ("quit", "exit")
@@ -25,7 +26,8 @@ def run_session(runner: Runner, options: Request, output: Output) -> int:
     """Returns the exit code of the first failure."""
     signals, first_failure = runner.signals, 0
     if output.as_json:
-        read_line = _read_pipe
+        lines = bounded_lines(claim_stdin(), MAX_LINE_BYTES)
+        read_line: Callable[[], str] = functools.partial(_read_pipe, lines)
         output.record(_ready(runner.bench))
     else:
         from hilgate_cli.prompt import Prompt
@@ -37,7 +39,7 @@ def run_session(runner: Runner, options: Request, output: Output) -> int:
         try:
             with signals.interruptible():
                 line = read_line()
-            result = _perform(runner, _split(line), request, output)
+            result = _perform(runner, split_line(line), request, output)
         except EOFError:
             break
         except KeyboardInterrupt:
@@ -65,13 +67,10 @@ def _ready(bench: Bench) -> dict[str, Any]:
     return record | {"config": config.path, "backend": next(probes, None)}
 
 
-def _read_pipe() -> str:
-    read = functools.partial(sys.stdin.buffer.readline, MAX_LINE_BYTES + 1) if sys.stdin else bytes
-    if not (line := read()):
+def _read_pipe(lines: Iterator[bytes | None]) -> str:
+    if (line := next(lines, b"")) == b"":
         raise EOFError
-    if len(line) > MAX_LINE_BYTES:
-        while line and not line.endswith(b"\n"):
-            line = read()
+    if line is None:
         raise _unreadable(f"it is longer than {MAX_LINE_BYTES} bytes")
     try:
         return line.decode("utf-8-sig")
@@ -84,8 +83,8 @@ def _unreadable(reason: object) -> Misuse:
     return Misuse("invalid_usage", f"The line cannot be read: {reason}.", [hint])
 
 
-def _split(line: str) -> list[str]:
-    line = line.strip()
+def split_line(line: str) -> list[str]:
+    line = line.strip().removeprefix(f"{PROGRAM} ")  # as pasted from an example
     try:
         if line.startswith("["):
             words = json.loads(line)
@@ -105,7 +104,6 @@ def _split(line: str) -> list[str]:
 
 
 def _perform(runner: Runner, words: list[str], request: Request, output: Output) -> Result | None:
-    words = words[1:] if words[:1] == [PROGRAM] else words  # as pasted from an example
     if not words or (len(words) == 1 and words[0] in QUIT):
         request.command = words[0] if words else ""
         return None

@@ -19,9 +19,10 @@ from mcp.shared.message import SessionMessage
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from hilgate_mcp import tools
-from hilgate_mcp.lines import MAX_MESSAGE_BYTES, claim_stdin, lines
+from hilgate_mcp.lines import MAX_MESSAGE_BYTES, lines
 from hilgate_mcp.progress import Notifier
 from hilgate_sdk import Bench, Misuse, __version__, suggest
+from hilgate_sdk.stdio import claim_stdin
 
 INSTRUCTIONS = (
     "Use these tools for all work on the board, not a debugger or serial port from a shell. "
@@ -41,7 +42,7 @@ def serve(bench: Bench) -> None:
         try:
             outcome.set_result(asyncio.run(_Service(bench).run()))
         except BaseException as error:
-            while len(inner := getattr(error, "exceptions", ())) == 1:
+            while len(inner := getattr(error, "exceptions", [])) == 1:
                 error = inner[0]  # out of its task groups, so that a closed pipe is known as one
             outcome.set_exception(error)
 
