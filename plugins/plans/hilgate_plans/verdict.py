@@ -1,0 +1,132 @@
+"""From what happened in a run to its verdict, and to the short result that its caller gets."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import attrs
+
+from hilgate_plans.model import Plan
+from hilgate_plans.recording import StepRecord
+from hilgate_plans.stepping import Ending, describe
+from hilgate_sdk import HilError, Result, Unmet
+from hilgate_sdk.run_report import CaptureLog, Outcome, Report, StepReport, walk
+
+MAX_LISTED_STEPS = 128
+_WORTH_TELLING = ("ok", "summary", "captured_value", "matched_text", "frame")
+_FOR_THE_REPORT = ("judged", "likely_causes")
+
+
+@attrs.define
+class Course:
+    records: list[StepRecord]
+    refusal: Result | None = None
+    ending: Ending | None = None
+    diagnosis: list[dict[str, Any]] = attrs.Factory(list)
+    cleanup: list[dict[str, Any]] = attrs.Factory(list)
+    recovery: dict[str, Any] | None = None
+    captures: list[CaptureLog] = attrs.Factory(list)
+    images: list[tuple[str, str]] = attrs.Factory(list)
+    warnings: list[str] = attrs.Factory(list)
+
+    @property
+    def cleanup_ok(self) -> bool:
+        return all(each["result"].ok for each in self.cleanup)
+
+
+def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
+    if refusal := course.refusal:
+        refusal["summary"] = f"No step was run. {refusal.summary}"
+        return "refused", refusal
+    unclosed = [each["result"] for each in course.cleanup if not each["result"].ok]
+    ending = course.ending
+    if ending is None and unclosed and unclosed[0].exit_code == Unmet.exit_code:
+        ending = Ending(unclosed.pop(0))  # a session's last words failed a claim
+    if ending is None:
+        runs = sum(_runs(record) for record in course.records)
+        verdict = Result(f"{plan.name} passed: {runs} step(s).")
+    else:
+        verdict = _stopped(plan, course) if ending.stopped else _failed(plan, ending)
+    if unclosed:
+        summary = f"{verdict.summary} But a session did not close: {unclosed[0].summary}"
+        causes = [*unclosed[0]["likely_causes"], *verdict.get("likely_causes", ())]
+        verdict.update(HilError("cleanup_failed", summary, causes).result())
+        verdict.exit_code = HilError.exit_code
+    if findings := [each["result"] for each in course.diagnosis if _found(each["result"])]:
+        verdict["summary"] += "".join(f" {finding.summary}" for finding in findings)
+    if recovery := course.recovery:
+        verdict["summary"] += "".join(f" {a['result'].summary}" for a in recovery["actions"])
+    stopped = verdict.error_type == "run_stopped"
+    return "success" if verdict.ok else "stopped" if stopped else "failure", verdict
+
+
+def _found(diagnosis: Result) -> bool:
+    return diagnosis.ok and bool(diagnosis.get("found"))
+
+
+def _runs(record: StepRecord) -> int:
+    return sum(map(_runs, record.inner)) if record.inner else record.runs
+
+
+def _stopped(plan: Plan, course: Course) -> Result:
+    done = sum(record.verdict == "passed" for record in course.records)
+    summary = f"{plan.name} was stopped after {done} of {len(course.records)} step(s)."
+    hint = "It was cancelled or asked to stop, so it has no verdict: run it again for one."
+    return HilError("run_stopped", summary, [hint], stopped=True, stopped_after_step=done).result()
+
+
+def _failed(plan: Plan, ending: Ending) -> Result:
+    cause, where = ending.result, "at its end"
+    fields: dict[str, Any] = {"step_error_type": cause.error_type}
+    if record := ending.record:
+        step = record.step
+        where = f"at step {step.number} (line {step.line}, {describe(record, ending.iteration)})"
+        fields["failed_step"] = int(step.path[1]) + 1
+    fields |= {key: cause[key] for key in ("log_path", "permission") if key in cause}
+    summary = f"{plan.name} failed {where}: {cause.summary}"
+    verdict = HilError(str(cause.error_type), summary, cause["likely_causes"], **fields).result()
+    # Steps have run by now, so this is never the exit code of a plan that does not load.
+    verdict.exit_code = Unmet.exit_code if cause.exit_code == Unmet.exit_code else 1
+    return verdict
+
+
+def agent_result(verdict: Result, report: Report) -> Result:
+    executed = [step for step in report.steps if step.runs]
+    result = Result(verdict.summary)
+    result |= verdict | {
+        "name": report.plan.name,
+        "run": report.run,
+        "test_config_path": report.plan.path,
+        "test_config_sha256": report.plan.sha256,
+        "steps": [_brief(step) for step in executed[-MAX_LISTED_STEPS:]],
+        "cleanup_ok": all(each["result"]["ok"] for each in report.cleanup),
+        "audit_ok": True,
+    }
+    result.exit_code = verdict.exit_code
+    if failure := next((s.failure for s in walk(executed) if s.failure and not s.steps), None):
+        told = (*_FOR_THE_REPORT, "summary", "ok", "error_type")
+        result["steps"][-1]["result"] |= {k: v for k, v in failure.items() if k not in told}
+    if recovery := report.recovery:
+        actions = [
+            {"action": each["action"], "device": each["device"], "ok": each["result"]["ok"]}
+            for each in recovery["actions"]
+        ]
+        result["recovery"] = recovery | {"actions": actions}
+    if report.warnings:
+        result["warnings"] = report.warnings
+    return result
+
+
+def _brief(step: StepReport) -> dict[str, Any]:
+    whole = step.failure or step.executions[-1].result
+    if step.steps or step.failure:
+        result = {key: value for key, value in whole.items() if key not in _FOR_THE_REPORT}
+    else:
+        result = {key: whole[key] for key in _WORTH_TELLING if key in whole}
+    return {
+        "index": int(step.number),
+        "route": step.route,
+        "action": step.action,
+        "elapsed_ms": round(step.elapsed_ms, 1),
+        "result": result,
+    }
