@@ -111,6 +111,9 @@ class Board:
     def bus(self, **overrides):
         return _entry("sim_can", ["allow_write"], {"board": str(self.folder)} | overrides)
 
+    def power(self, **overrides):
+        return _entry("sim_power", ["allow_output"], {"board": str(self.folder)} | overrides)
+
     def _connect(self):
         link = process.reach(self.folder, Deadline(PATIENCE_S), **self._settings)
         return self._links.enter_context(contextlib.closing(link))

@@ -1,20 +1,26 @@
 """The `sim_can` backend: the bus that the simulated board's CAN1 is on."""
 
+import time
 from collections.abc import Sequence
 
 import attrs
 
-from hilgate_sdk import Bus, Declined, Frame, StreamConfig
+from hilgate_sdk import Frame, Invalid, now
+from hilgate_sdk.can import BusConfig, CanBus
+from hilgate_sim import lease_keys
 from hilgate_sim.settings import BoardChoice
 from hilgate_sim.tap import Tap
 
 
 @attrs.frozen(kw_only=True)
-class SimBusConfig(BoardChoice, StreamConfig):
-    pass
+class SimBusConfig(BoardChoice, BusConfig):
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.fd:
+            raise Invalid("the STM32F446's controller has no CAN FD", "fd")
 
 
-class SimBus(Tap, Bus):
+class SimBus(Tap, CanBus):
     """An adapter on the CAN bus of a simulated Nucleo-F446RE."""
 
     config_class = SimBusConfig
@@ -23,17 +29,18 @@ class SimBus(Tap, Bus):
     settle_ms = 0
 
     def identity(self) -> str:
-        return f"can:{self._folder}"
+        return lease_keys.bus(self._folder)
+
+    def open(self) -> None:
+        super().open()
+        self._epoch = now() - time.perf_counter()  # the board stamps frames by that counter
 
     def read(self) -> Sequence[Frame]:
         return [
-            Frame(can_id, bytes.fromhex(data), extended, rtr, time=time)
-            for can_id, data, extended, rtr, time in self._take()
+            Frame(can_id, bytes.fromhex(data), extended, rtr, time=self._epoch + stamp)
+            for can_id, data, extended, rtr, stamp in self._take()
         ]
 
     def write(self, frame: Frame) -> None:
-        if frame.fd:
-            hint = "Its controller, like the real one, is classic CAN: send at most 8 bytes."
-            raise Declined("not_supported", "The simulated board has no CAN FD.", [hint])
         fields = (frame.id, frame.data.hex(), frame.extended, frame.rtr)
-        self._mouth.request(self.deadline, "send_frame", self._node, *fields)
+        self._link.request(self.deadline, "send_frame", self._node, *fields)

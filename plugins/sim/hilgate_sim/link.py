@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import select
 import socket
@@ -61,8 +60,7 @@ class Link:
         self._socket.sendall(BELL)
 
     def close(self) -> None:
-        with contextlib.suppress(OSError):
-            self._socket.close()
+        self._socket.close()
 
     def _read_reply(self, deadline: Deadline) -> bytes:
         waits = deadline.slices(doing="A request to the simulated board")

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any, cast
 
 import attrs
@@ -19,11 +17,11 @@ from hilgate_sdk import (
     ResetMode,
     Segment,
 )
-from hilgate_sim import process
+from hilgate_sim import lease_keys
 from hilgate_sim.board import layout
 from hilgate_sim.board.protocol import serial_number
-from hilgate_sim.link import Link
-from hilgate_sim.settings import BoardChoice, board_folder
+from hilgate_sim.device import SimDevice
+from hilgate_sim.settings import BoardChoice
 
 BANKS = (
     FlashBank(
@@ -43,30 +41,25 @@ class SimProbeConfig(BoardChoice, ProbeConfig):
     pass
 
 
-class SimProbe(Flashing, Debugging, Checksumming):
+class SimProbe(SimDevice, Flashing, Debugging, Checksumming):
     """The probe of a simulated Nucleo-F446RE."""
 
     config_class = SimProbeConfig
     config: SimProbeConfig
-    _link: Link | None = None
-
-    @property
-    def _folder(self) -> Path:
-        return board_folder(self.config.board, self.host.state_dir, self.host.workspace)
 
     def identity(self) -> str:
-        return f"probe:{serial_number(self._folder)}"
+        return lease_keys.probe(self._folder)
 
     def open(self) -> None:
-        self._link = process.reach(self._folder, self.deadline)
+        super().open()
         self._link.request(self.deadline, "attach")
 
     def close(self) -> None:
-        link, self._link = self._link, None
-        if link:
-            # Waited for, so that the probe is free before its lease is.
-            with contextlib.closing(link):
-                link.request(self.deadline.within(2), "detach")
+        try:
+            if self._links:  # waited for, so that the probe is free before its lease is
+                self._link.request(self.deadline.within(2), "detach")
+        finally:
+            super().close()
 
     def describe(self) -> Mapping[str, Any]:
         return {"simulated": True}
@@ -115,4 +108,4 @@ class SimProbe(Flashing, Debugging, Checksumming):
         return self.read_memory(segment.address, len(segment.data)) == segment.data
 
     def _do(self, action: str, *arguments: object) -> Any:
-        return cast(Link, self._link).request(self.deadline, "probe", action, *arguments)
+        return self._link.request(self.deadline, "probe", action, *arguments)

@@ -2,37 +2,51 @@
 
 import re
 from pathlib import Path
+from typing import cast
 
 import attrs
 
-from hilgate_sdk import HilError, Invalid, field, user_state_root
-
-BOARD_DOC = "The board's name, or its folder's absolute path. By default, this project's own."
+from hilgate_sdk import Driver, HilError, Invalid, field, user_state_root
 
 
 @attrs.frozen(kw_only=True, slots=False)
 class BoardChoice:
-    board: str | None = field(BOARD_DOC, None)
+    board: str | None = field(
+        "The board's name, or its folder's absolute path; by default, this project's own.", None
+    )
 
     def __attrs_post_init__(self) -> None:
-        name = self.board
-        if name is not None and not (
-            re.fullmatch(r"\w[\w-]{0,59}", name) or Path(name).is_absolute()
-        ):
-            raise Invalid(
-                "must be a name of letters, digits, _ and -, or an absolute path", "board"
-            )
+        if self.board is not None and not (_is_name(self.board) or _is_folder(self.board)):
+            raise Invalid("must be up to 60 letters, digits, _ and -, or an absolute path", "board")
         getattr(super(), "__attrs_post_init__", lambda: None)()
 
 
-def board_folder(board: str | None, state_dir: Path, workspace: Path) -> Path:
+def _is_name(board: str) -> bool:
+    return bool(re.fullmatch(r"\w[\w-]{0,59}", board))
+
+
+def _is_folder(board: str) -> bool:
+    return Path(board).is_absolute() and "\0" not in board
+
+
+def project_board(state_dir: Path) -> Path:
+    return (state_dir / "sim").resolve()
+
+
+def named_board(board: str) -> Path:
+    # Lower case, so that a name means the same on every file system.
+    return (user_state_root() / "sim" / board.lower() if _is_name(board) else Path(board)).resolve()
+
+
+def folder_of(driver: Driver) -> Path:
     from hilgate_sdk.processes import in_workspace
 
+    board = cast(BoardChoice, driver.config).board
     if board is None:
-        return (state_dir / "sim").resolve()
-    if not Path(board).is_absolute():
-        return (user_state_root() / "sim" / board.lower()).resolve()
-    if in_workspace(Path(board), workspace):
-        summary = f"The board's folder {board} is inside the workspace, where it could be edited."
-        raise HilError("config_invalid", summary, ["Give `board` a plain name instead."])
-    return Path(board).resolve()
+        return project_board(driver.host.state_dir)
+    if in_workspace(
+        Path(board) if _is_folder(board) else named_board(board), driver.host.workspace
+    ):
+        summary = f"The folder of the board {board} is in the workspace, where it could be edited."
+        raise HilError("config_invalid", summary, ["Leave `board` out, or choose another folder."])
+    return named_board(board)

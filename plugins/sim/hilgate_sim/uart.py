@@ -1,12 +1,11 @@
 """The `sim_uart` backend: the simulated board's USART2."""
 
 import math
-import os
 
 import attrs
 
 from hilgate_sdk import Transport, TransportConfig
-from hilgate_sim import process
+from hilgate_sim import lease_keys, process
 from hilgate_sim.settings import BoardChoice
 from hilgate_sim.tap import Tap
 
@@ -26,9 +25,7 @@ class SimUart(Tap, Transport):
     def identity(self) -> str:
         if link := process.find(self._folder, self.deadline):
             link.close()
-            if "pty" in link.board:  # then the `serial` backend can reach the same port
-                return f"com:{os.path.realpath(link.board['pty'])}"
-        return f"com:{self._folder}"
+        return lease_keys.uart(self._folder, link.board.get("pty") if link else None)
 
     def open(self) -> None:
         super().open()
@@ -38,4 +35,4 @@ class SimUart(Tap, Transport):
         return bytes.fromhex("".join(self._take()))
 
     def write(self, data: bytes) -> None:
-        self._mouth.request(self.deadline, "send_bytes", data.hex())
+        self._link.request(self.deadline, "send_bytes", data.hex())

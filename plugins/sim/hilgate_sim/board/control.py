@@ -62,7 +62,6 @@ class ControlSession(Session):
         return {
             "pid": os.getpid(),
             "serial": self._probe.serial,
-            "powered": self._chip.powered,
             "uart_delay_ms": self._wiring.uart_delay_s * 1000,
             **self._server.exposed,
         }
@@ -79,6 +78,9 @@ class ControlSession(Session):
         self._tied = True
 
     # What hands can do to a real board
+
+    def do_powered(self) -> bool:
+        return self._chip.powered
 
     def do_power(self, on: bool) -> None:
         self._chip.switch_power(on)
@@ -141,7 +143,7 @@ class ControlSession(Session):
         self._wiring.send_frame(CanFrame(can_id, bytes.fromhex(text)[:8], extended, rtr), sender)
 
     def _hear_frame(self, frame: CanFrame) -> None:
-        self._hear((frame.id, frame.data.hex(), frame.extended, frame.rtr, time.time()))
+        self._hear((frame.id, frame.data.hex(), frame.extended, frame.rtr, time.perf_counter()))
 
     def _hear(self, piece: object) -> None:
         if not self._heard:
