@@ -27,21 +27,26 @@ class FlashedElf:
 
 def flashed_elfs(call: Call, debugger: str) -> list[FlashedElf]:
     """Latest first. There are several where a bootloader and an application were flashed."""
-    memory = _Memory(call, debugger)
+    return flashed_elfs_in(_state_dir(call), debugger)
+
+
+def flashed_elfs_in(state_dir: Path, debugger: str) -> list[FlashedElf]:
+    """`flashed_elfs` for a backend, which has its host's `state_dir`."""
+    memory = _Memory(state_dir, debugger)
     elfs = (FlashedElf(e["path"], e["sha256"], memory.copy(e["sha256"])) for e in memory.read())
     return [elf for elf in elfs if elf.copy.is_file()]
 
 
 def forget_flashed(call: Call, debugger: str, replaced: Sequence[Segment]) -> None:
     """Forget the ELFs that these segments reach into. Call it before they are written."""
-    memory = _Memory(call, debugger)
+    memory = _Memory(_state_dir(call), debugger)
     with contextlib.suppress(OSError):
         memory.write([entry for entry in memory.read() if not _touches(entry, replaced)])
 
 
 def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None:
     """Record images that were just found to be in flash."""
-    memory = _Memory(call, debugger)
+    memory = _Memory(_state_dir(call), debugger)
     entries = memory.read()
     try:
         for image in images:
@@ -56,6 +61,10 @@ def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None
         call.warnings.append(f"The ELF could not be kept for reading symbols: {error}")
 
 
+def _state_dir(call: Call) -> Path:
+    return call.bench.source.usable().state_dir
+
+
 def _touches(entry: dict[str, Any], segments: Sequence[Segment]) -> bool:
     return any(
         s.address < end and start < s.end for start, end in entry["ranges"] for s in segments
@@ -63,8 +72,7 @@ def _touches(entry: dict[str, Any], segments: Sequence[Segment]) -> bool:
 
 
 class _Memory:
-    def __init__(self, call: Call, debugger: str) -> None:
-        state_dir = call.bench.source.usable().state_dir
+    def __init__(self, state_dir: Path, debugger: str) -> None:
         self._note = Note(state_dir, debugger, "flashed")
         self._folder = state_dir / "flashed" / debugger
 

@@ -93,8 +93,7 @@ class Harness(Generic[D]):
 
     def disconnect(self) -> None:
         """Close the device. The next action opens it again."""
-        self.act(lambda device: device.end_session())
-        self.call(lambda call: call.close_warm())
+        self.act(lambda device: (device.end_session(), device.disconnect()))
 
     def need(self, ability: type) -> None:
         if not issubclass(self.backend, ability):

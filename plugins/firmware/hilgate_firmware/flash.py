@@ -1,0 +1,85 @@
+"""The flash operation: program, then leave the core halted, or start it and read its output."""
+
+from __future__ import annotations
+
+import contextlib
+
+import attrs
+
+from hilgate_firmware.arguments import PROBE, WithImages, artifact_fields, named
+from hilgate_firmware.capture import CaptureRequest
+from hilgate_firmware.reset import restart
+from hilgate_sdk import Call, Command, Flashing, Invalid, Probe, Result, Unmet, field, operation
+
+
+@attrs.frozen(kw_only=True)
+class Flash(WithImages):
+    reset_after_flash: bool = field("Start the firmware; else the core stays halted.", False)
+    full: bool = field("Also write unchanged sectors.", False)
+    capture: CaptureRequest | None = field("Read a port after the reset.", None)
+
+    def __attrs_post_init__(self) -> None:
+        super().__attrs_post_init__()
+        if self.capture and not self.reset_after_flash:
+            raise Invalid("needs reset_after_flash, as a halted core prints nothing", "capture")
+
+
+def _check_devices(call: Call, arguments: Flash) -> None:
+    call.device(Probe, arguments.debugger_id).able(Flashing)
+    if arguments.capture:
+        arguments.capture.check(call)
+
+
+@operation(
+    Flash,
+    uses=PROBE,
+    permissions=lambda flash: ["allow_flash", *["allow_reset"] * flash.reset_after_flash],
+    effect="destructive",
+    session="excludes",
+    action="flash",
+    check=lambda call, flash: (_check_devices(call, flash), flash.read_images(call)),
+    command=Command(
+        "flash",
+        'hilgate flash build/app.elf --capture dut_uart --until "Hello World"',
+        positional=("image_path",),
+        options={
+            "--reset": "reset_after_flash",
+            "--capture": "capture.port_id",
+            "--until": "capture.until",
+            "--wait-timeout-s": "capture.wait_timeout_s",
+            "--max-bytes": "capture.max_bytes",
+        },
+        defaults={"reset_after_flash": True},
+    ),
+)
+def flash_firmware(call: Call, arguments: Flash) -> Result:
+    """Flash and verify firmware. With capture, also return what the board then prints."""
+    from hilgate_firmware.programming import program
+
+    device, capture = call.device(Probe, arguments.debugger_id), arguments.capture
+    _check_devices(call, arguments)
+    images = arguments.read_images(call)
+    with capture.session(call) if capture else contextlib.nullcontext(False) as own_session:
+        with device.exclusive():
+            fields = artifact_fields(images) | program(call, device, images, arguments.full)
+            fields["reset_after_flash"] = arguments.reset_after_flash
+            if capture and own_session:
+                capture.skip_old_output(call)
+            if arguments.reset_after_flash:
+                fields |= restart(call, device, "run", "a flash")
+            else:
+                device.able(Flashing).halt_for_flash("halt")
+        done = "Flashed and verified" if fields["bytes_written"] else "Flash already holds"
+        core = "was reset and runs" if arguments.reset_after_flash else "is halted until a reset"
+        summary = f"{done} {named(images)}; the board {core}."
+        if capture:
+            fields["capture"], read = capture.read(call)
+            if capture.until is not None and not read["until_matched"]:
+                summary = f"{summary} But {capture.until!r} did not come on {capture.port_id}."
+                causes = [
+                    "The firmware printed something else, or crashed: read capture.data, "
+                    "and call diagnose_crash.",
+                    "The port or its baud rate is wrong: check it with com_ports_list.",
+                ]
+                raise Unmet("uart_expect_timeout", summary, causes, **fields)
+    return Result(summary, **fields)

@@ -1,0 +1,298 @@
+"""The Probe that OpenOCD drives."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+import subprocess
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from hilgate_openocd import launch
+from hilgate_openocd.banks import read_banks
+from hilgate_openocd.tcl import Ended, Interpreter, Reply, quote
+from hilgate_sdk import (
+    Checksumming,
+    CoreState,
+    Debugging,
+    Declined,
+    FlashBank,
+    Flashing,
+    Found,
+    HilError,
+    LinkLost,
+    ResetMode,
+    Segment,
+    usb,
+)
+from hilgate_sdk.processes import Child
+from hilgate_sdk.sectors import by_sector, clip, filled, outside
+
+RECONNECT_S = 1.0  # a probe that was just let go, or replugged, takes a moment
+WRITE_BYTES = 128 << 10  # between two reports of progress
+WRITE_ALIGNMENT = 32  # the widest flash word; not every driver pads to its own
+
+_TRANSFER = "transfer.bin"  # data goes through the private folder, never through Tcl
+_TARGET = "[target current]"
+# The first poll after a lockup fails, and the first after a reset reports only that reset.
+_POLL = (
+    f'if {{[catch {{{_TARGET} arp_poll}}] || [{_TARGET} curstate] eq "reset"}} '
+    f"{{{_TARGET} arp_poll}}; {_TARGET} curstate"
+)
+_STATES: dict[str, CoreState] = {"running": "running", "halted": "halted"}
+
+_DCRSR, _DCRDR, _DCRSR_WRITE, _PACKED = 0xE000EDF4, 0xE000EDF8, 1 << 16, 20
+_CORTEX_M_WORDS = (*(f"r{n}" for n in range(13)), "sp", "lr", "pc", "xpsr", "msp", "psp")
+_CORTEX_M_BYTES = ("primask", "basepri", "faultmask", "control")
+_CORTEX_M_ALIASES = {"r13": "sp", "r14": "lr", "r15": "pc"}
+
+_CAUSES = {
+    "memory_read_failed": "Nothing is mapped there, or its clock is off: check the address.",
+    "memory_write_failed": "It is not RAM, or its clock is off: check the address.",
+    "flash_erase_failed": "The flash is protected: ask the operator to check its option bytes.",
+    "flash_failed": "The flash is protected, or the supply is too weak: check both.",
+    "reset_failed": "The reset line or the script's reset_config is wrong: check both.",
+    "breakpoint_failed": "The core has no free hardware breakpoint: clear one.",
+    "register_not_found": "This core has no such register: check the name.",
+    "debugger_error": "The core may be asleep or held in reset: reset it.",
+}
+
+
+class OpenOcd(Flashing, Debugging, Checksumming):
+    config_class = launch.OpenOcdConfig
+    config: launch.OpenOcdConfig
+    _tcl: Interpreter | None = None
+
+    @classmethod
+    def discover(cls) -> Sequence[Found]:
+        return usb.found_probes()
+
+    def identity(self) -> str:
+        return usb.probe_key(self.config.probe_id, self.config.families)
+
+    def describe(self) -> Mapping[str, Any]:
+        executable = launch.program(self.config, self.host.workspace)
+        environment = launch.environment(self.config, self.host.workspace)
+        child = Child([executable, "--version"], env=environment, stderr=subprocess.STDOUT)
+        banner = child.output(self.deadline, "OpenOCD")[1].decode(errors="replace")
+        if not (version := re.search(r"Open On-Chip Debugger (\S+)", banner)):
+            summary = f"{executable} is not OpenOCD: it says {banner[:80]!r}."
+            raise HilError("debugger_not_found", summary, ["Correct the device's executable."])
+        return {"executable": executable, "version": version[1]}
+
+    def open(self) -> None:
+        try:
+            self._connect()
+        except HilError as error:
+            if not _may_pass(error):
+                raise
+            import tenacity
+
+            tenacity.Retrying(
+                retry=tenacity.retry_if_exception(_may_pass),
+                stop=tenacity.stop_after_delay(min(RECONNECT_S, self.deadline.remaining() / 2)),
+                wait=tenacity.wait_exponential(0.05),
+                sleep=self.deadline.sleep,
+                reraise=True,
+            )(self._connect)
+
+    def _connect(self) -> None:
+        self.close()
+        self._banks: list[FlashBank] | None = None
+        self._breakpoints: set[int] = set()
+        config, workspace = self.config, self.host.workspace
+        self._tcl = Interpreter(
+            launch.command_line(config, workspace), launch.environment(config, workspace)
+        )
+        script = f"{_POLL}; list {_TARGET} [{_TARGET} cget -type] [info commands get_reg]"
+        try:
+            reply = self._tcl.ask(script, self.deadline)
+        except Ended as ended:
+            raise launch.connection_error(ended.reply) from None
+        if not reply.ok:
+            raise launch.connection_error(Reply(False, "the chip was not examined", reply.log))
+        name, core, newer_command = reply.value.split()
+        if newer_command != "get_reg":
+            raise HilError("debugger_not_found", "This OpenOCD is too old.", ["Install 0.12."])
+        self._cortex_m = core in ("cortex_m", "hla_target")
+        self._facts: dict[str, Any] = {"target": name}
+        if described := re.search(r"\] (Cortex-\S+) r\d+p\d+ processor", reply.log):
+            self._facts["core"] = described[1]
+
+    def close(self) -> None:
+        tcl, self._tcl = self._tcl, None
+        if tcl:
+            try:
+                if tcl.in_step and self._breakpoints:
+                    with contextlib.suppress(Ended, HilError):
+                        tcl.ask("rbp all", self.deadline.within(RECONNECT_S))
+            finally:
+                tcl.end()
+
+    def identify(self) -> Mapping[str, Any]:
+        return self._facts
+
+    def state(self) -> CoreState:
+        if not (reply := self._ask(_POLL)).ok:
+            raise self._lost(reply)
+        return _STATES.get(reply.value, "unknown")
+
+    def read_memory(self, address: int, size: int) -> bytes:
+        doing = f"read {size} bytes at {address:#010x}"
+        self._run(f"dump_image {_TRANSFER} {address:#x} {size}", "memory_read_failed", doing)
+        return (self._interpreter.folder / _TRANSFER).read_bytes()
+
+    def write_memory(self, address: int, data: bytes) -> None:
+        source = self._staged(Segment(address, data))
+        self._run(f"load_image {source}", "memory_write_failed", f"write at {address:#010x}")
+
+    def reset(self, mode: ResetMode) -> None:
+        self._run(f"reset {mode}", "reset_failed", "reset the board")
+
+    def halt(self) -> None:
+        self._run(f"{_POLL}; halt", "debugger_error", "halt the core")
+
+    def resume(self) -> None:
+        self._run(f'if {{[{_POLL}] eq "halted"}} resume', "debugger_error", "resume the core")
+
+    def read_registers(self, names: Sequence[str]) -> Mapping[str, int]:
+        self._require_halted()
+        reads = " ".join(f"[{self._register_read(name)}]" for name in names)
+        doing = f"read {', '.join(names)}"
+        values = self._run(f"list {reads}", "register_not_found", doing).split()
+        return {name: int(value, 16) for name, value in zip(names, values, strict=True)}
+
+    def write_register(self, name: str, value: int) -> None:
+        self._require_halted()
+        name = _CORTEX_M_ALIASES.get(name, name) if self._cortex_m else name
+        if not (self._cortex_m and name in (*_CORTEX_M_WORDS, *_CORTEX_M_BYTES)):
+            self._run(
+                f"set_reg [list {quote(name)} {value:#x}]", "register_not_found", f"set {name}"
+            )
+            return
+        # On a Cortex-M, set_reg changes only OpenOCD's copy, which is lost if it ends.
+        if name in _CORTEX_M_BYTES:
+            packed = {**self.read_registers(_CORTEX_M_BYTES), name: value & 0xFF}
+            selector, value = _PACKED, int.from_bytes(bytes(packed.values()), "little")
+        else:
+            selector = _CORTEX_M_WORDS.index(name)
+        script = f"mww {_DCRDR:#x} {value:#x}; mww {_DCRSR:#x} {_DCRSR_WRITE | selector:#x}"
+        self._run(f"{script}; {self._register_read(name)}", "debugger_error", f"set {name}")
+
+    def _register_read(self, name: str) -> str:
+        if self._cortex_m and name == "xpsr":  # its spelling depends on the version
+            return "if {[catch {get_reg -force xPSR} x]} {set x [get_reg -force xpsr]}; lindex $x 1"
+        name = _CORTEX_M_ALIASES.get(name, name) if self._cortex_m else name
+        # Forcing a read would discard a value that set_reg has not yet written.
+        fresh = self._cortex_m and name in (*_CORTEX_M_WORDS, *_CORTEX_M_BYTES)
+        return f"lindex [get_reg {'-force ' * fresh}[list {quote(name)}]] 1"
+
+    def _require_halted(self) -> None:
+        if self.state() != "halted":
+            summary = f"The core of {self.host.name} is running."
+            raise Declined("target_running", summary, ["Halt it first."])
+
+    def set_breakpoint(self, address: int) -> None:
+        if address not in self._breakpoints:
+            self._run(f"bp {address:#x} 2 hw", "breakpoint_failed", f"break at {address:#010x}")
+            self._breakpoints.add(address)
+
+    def clear_breakpoint(self, address: int) -> None:
+        if address in self._breakpoints:
+            self._run(f"rbp {address:#x}", "debugger_error", "clear a breakpoint")
+            self._breakpoints.remove(address)
+
+    def flash_map(self) -> Sequence[FlashBank]:
+        if not self._banks:
+            self._banks = read_banks(self._ask, halted_for_flash=False)
+            self.state()  # or a lost link would pass for a chip without flash
+        return self._banks
+
+    def program(self, segments: Sequence[Segment], progress: Callable[[int], None]) -> None:
+        banks = self.flash_map()
+        if by_sector(segments, banks)[1]:
+            banks = read_banks(self._ask, halted_for_flash=True)
+        if strays := outside(segments, banks):  # OpenOCD would skip them, and report success
+            summary = f"OpenOCD has no flash bank at {strays[0].address:#010x}."
+            hint = "target_cfg declares none there: leave those bytes out, or use another script."
+            raise Declined("flash_failed", summary, [hint])
+        runs = _runs(segments, banks)
+        for run, bank in runs:
+            if bank.role != "otp":
+                script = f"flash erase_address pad {run.address:#x} {len(run.data)}"
+                self._run(script, "flash_erase_failed", f"erase at {run.address:#010x}")
+        for run, _bank in runs:
+            for start in range(run.address - run.address % WRITE_BYTES, run.end, WRITE_BYTES):
+                part = clip(run, start, start + WRITE_BYTES)
+                doing = f"write flash at {part.address:#010x}"
+                self._run(f"flash write_image {self._staged(part)}", "flash_failed", doing)
+                progress(sum(len(clip(segment, 0, part.end).data) for segment in segments))
+
+    def flash_matches(self, segment: Segment) -> bool:
+        reply = self._ask(f"verify_image_checksum {self._staged(segment)}")
+        if not reply.ok and "checksum mismatch" not in reply.log:
+            raise self._failure(reply, "memory_read_failed", "compare flash")
+        return reply.ok
+
+    @property
+    def _interpreter(self) -> Interpreter:
+        assert self._tcl, "the kernel opens a driver before it uses it"
+        return self._tcl
+
+    def _staged(self, segment: Segment) -> str:
+        """The arguments by which an image command finds this segment."""
+        (self._interpreter.folder / _TRANSFER).write_bytes(segment.data)
+        return f"{_TRANSFER} {segment.address:#x} bin"
+
+    def _ask(self, script: str) -> Reply:
+        try:
+            return self._interpreter.ask(script, self.deadline)
+        except Ended as ended:
+            raise self._lost(ended.reply) from None
+
+    def _run(self, script: str, error_type: str, doing: str) -> str:
+        if not (reply := self._ask(script)).ok:
+            raise self._failure(reply, error_type, doing)
+        for line in reply.errors[:3]:
+            self.warn(f"OpenOCD: {line}")
+        return reply.value
+
+    def _failure(self, reply: Reply, error_type: str, doing: str) -> HilError:
+        self.state()  # raises if the fault is the link's
+        summary = f"OpenOCD could not {doing}: {reply.reason}."
+        return HilError(error_type, summary, [_CAUSES[error_type]])
+
+    def _lost(self, reply: Reply) -> LinkLost:
+        summary = f"{self.host.name} no longer answers: {reply.reason}."
+        hint = (
+            "The probe was unplugged or the board lost power: check it; the next call reconnects."
+        )
+        return LinkLost("device_lost", summary, [hint])
+
+
+def _may_pass(error: BaseException) -> bool:
+    return isinstance(error, HilError) and error.error_type == "adapter_not_found"
+
+
+def _runs(
+    segments: Sequence[Segment], banks: Sequence[FlashBank]
+) -> list[tuple[Segment, FlashBank]]:
+    """What to write, in order: neighbours joined, and no flash word written twice."""
+    runs, rest = [], list(segments)
+    for bank in sorted(banks, key=lambda bank: bank.start):
+        sectors, loose = by_sector(rest, [bank])
+        groups = [list(sector.pieces) for sector in sectors]
+        if not bank.sectors:
+            groups = [[piece] for s in loose if (piece := clip(s, bank.start, bank.end)).data]
+        width = 1 if bank.role == "otp" else WRITE_ALIGNMENT
+        spans: list[tuple[int, int, list[Segment]]] = []
+        for pieces in groups:
+            start = max(bank.start, pieces[0].address - pieces[0].address % width)
+            end = min(bank.end, pieces[-1].end + -pieces[-1].end % width)
+            if spans and start <= spans[-1][1]:
+                start, _, earlier = spans.pop()
+                pieces = earlier + pieces
+            spans.append((start, end, pieces))
+        runs += [(filled(p, start, end, bank.erased_value), bank) for start, end, p in spans]
+        rest = outside(rest, [bank])
+    return runs
