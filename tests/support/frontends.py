@@ -131,6 +131,16 @@ def widen(call, _arguments):
     return Result("Widened.")
 
 
+@attrs.frozen
+class Undeclarable:
+    value: complex = field("No schema has this.")
+
+
+@operation(Undeclarable)
+def faulty(call, _arguments):
+    """Its declaration is wrong."""
+
+
 def _stream(bench, _arguments):
     bench.call("listen").require()
     while True:
@@ -145,7 +155,7 @@ class OwnPlugins(Plugins):
     def __init__(self):
         rig = Rig()
         rig.on["close port"] = lambda: Path("port-closed").touch()
-        own = rig.plugins(echo, end_with, hang, noisy, busy, cat, widen)
+        own = rig.plugins(echo, end_with, hang, noisy, busy, cat, widen, faulty)
         super().__init__(own._own_backends, own._own_operations)
 
     def frontends(self):

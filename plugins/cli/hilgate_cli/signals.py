@@ -8,8 +8,10 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Iterator
 
+ECHO_S = 0.1  # wrappers such as timeout(1) deliver one signal twice
 _STOPPING = [getattr(signal, n) for n in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, n)]
 
 
@@ -19,7 +21,7 @@ class Signals:
     def __init__(self) -> None:
         self.received: int | None = None
         self.cancel = threading.Event()
-        self._waiting = False
+        self._waiting, self._at = False, 0.0
         for number in _STOPPING:
             if signal.getsignal(number) is not signal.SIG_IGN:  # as under nohup
                 signal.signal(number, self._handle)
@@ -44,9 +46,9 @@ class Signals:
                 timer.cancel()
 
     def _handle(self, number: int, _frame: object) -> None:
-        if self.received == number == signal.SIGINT:
+        if self.received == number == signal.SIGINT and time.monotonic() > self._at + ECHO_S:
             die(number)  # the user will not wait; children end with us all the same
-        self.received = number
+        self.received, self._at = number, time.monotonic()
         if self._waiting:
             self._waiting = False
             raise KeyboardInterrupt

@@ -92,7 +92,7 @@ class _Service:
         self._listed = [operation.name for operation in offered]
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             self._handshaken = context.session
-        return types.ListToolsResult(tools=list(map(tools.describe, offered)))
+        return types.ListToolsResult(tools=list(tools.described(offered)))
 
     async def _announce_changes(self) -> None:
         while True:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import json
+import sys
+from collections.abc import Iterable, Iterator
 
 import mcp_types as types
 
-from hilgate_sdk import Bench, HilError, Operation, Result
+from hilgate_sdk import Bench, Operation, Result
 from hilgate_sdk.schema import tool_schema
 from hilgate_sdk.text import json_ready
 
@@ -16,7 +18,7 @@ def offered(bench: Bench) -> list[Operation]:
     tools = [operation for operation in bench.operations.values() if operation.tool]
     try:
         entries = bench.source.usable().devices.values()
-    except HilError:
+    except Exception:  # each call will say what is wrong
         return tools
     if not entries or any(entry.problem for entry in entries):
         return tools
@@ -24,7 +26,15 @@ def offered(bench: Bench) -> list[Operation]:
     return [t for t in tools if not t.uses or getattr(t.uses.interface, "kind", None) in kinds]
 
 
-def describe(operation: Operation) -> types.Tool:
+def described(operations: Iterable[Operation]) -> Iterator[types.Tool]:
+    for operation in operations:
+        try:
+            yield _tool(operation)
+        except Exception as error:  # one plugin's faulty declaration must not hide the rest
+            print(f"hilgate: {operation.name} is left out: {error}", file=sys.stderr)
+
+
+def _tool(operation: Operation) -> types.Tool:
     return types.Tool(
         name=operation.name,
         description=" ".join(operation.description.split()),

@@ -35,7 +35,7 @@ def test_tools_come_from_the_declarations_and_the_operators_are_out_of_reach(pro
     ]
     assert tools["echo"].description == "Give the arguments back. Nothing else happens."
     assert tools["cat"].input_schema["required"] == ["path"]
-    assert "widen" not in tools
+    assert not {"widen", "faulty"} & set(tools)
     for name in ("widen", "Widen", " widen", "widen\0", "end_session", "say-back", ""):
         result = host.call(name)
         assert result["error_type"] == "unknown_tool"
