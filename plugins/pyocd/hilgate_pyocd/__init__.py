@@ -1,0 +1,1 @@
+"""The backend for probes that pyOCD drives."""
