@@ -16,6 +16,7 @@ from hilgate_sdk import Deadline, Frame
 from hilgate_sim import process
 from hilgate_sim.board.flash import FILE_NAME
 from hilgate_sim.board.layout import FLASH_SIZE
+from hilgate_sim.board.protocol import ADDRESS_FILE
 from support.tools import need
 
 REPOSITORY = Path(__file__).parents[2]
@@ -170,6 +171,13 @@ def build_firmware(folder, c_source, optimise="-Og", defines=()):
     built = subprocess.run(command, capture_output=True, text=True, check=False)
     assert built.returncode == 0, built.stderr
     return elf
+
+
+@pytest.fixture(autouse=True)
+def _end_boards_that_started_on_demand(home):
+    yield
+    for address in home.rglob(ADDRESS_FILE):
+        address.unlink()
 
 
 @pytest.fixture

@@ -15,11 +15,10 @@ NEXT_STEPS = {
     "probe_in_use": "A tool outside hilgate has the probe: close it.",
     "target_not_detected": "Its power was switched off: switch it on.",
     "target_running": "Halt the core first.",
-    "memory_read_failed": "Flash is 512K at 0x08000000, RAM 128K at 0x20000000: check the address.",
-    "memory_write_failed": "RAM is 128K at 0x20000000: check the address.",
+    "memory_access_failed": "RAM is 128K at 0x20000000, flash 512K at 0x08000000: check it.",
     "flash_failed": "Link the image for 512K of flash at 0x08000000.",
     "breakpoint_failed": "The core has six breakpoints, for code in flash: clear one, or move it.",
-    "unknown_register": "Use a name such as r0, sp, lr, pc or xpsr.",
+    "register_not_found": "Use a name such as r0, sp, lr, pc or xpsr.",
     "data_lost": "The reading process was suspended: start a new session.",
 }
 

@@ -26,6 +26,7 @@ from hilgate_sim.board.private_bus import PrivateBus
 
 REGISTER_SPACES = ((PERIPHERALS, PERIPHERALS_SIZE), (PRIVATE, PRIVATE_SIZE))
 UNIQUE_ID, FLASH_SIZE_KB = 0x1FFF7A10, 0x1FFF7A22
+ADDRESS_SPACE = 1 << 32
 BLOCK = 0x400  # each peripheral has one
 
 
@@ -91,7 +92,7 @@ class Chip:
     # Memory as the debugger sees it
 
     def read_memory(self, address: int, size: int, width: int = 4) -> bytes:
-        if not self.powered:
+        if not self.powered or not 0 <= address <= ADDRESS_SPACE - size:
             raise BusFault(address)
         if _holds_registers(address, size):
             loads = (self._load(None, a, width, 0) for a in range(address, address + size, width))

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hilgate_sim.board.server import Server
 
 LONGEST_HELLO = 200
+DRAIN_S = 0.002
 MOST_UNTAKEN = 1 << 18  # pieces of output kept for a client that has stopped taking them
 
 
@@ -134,6 +135,8 @@ class ControlSession(Session):
         if len(self._heard) >= MOST_UNTAKEN:
             raise Refusal("data_lost", "The simulated board's output was not read in time.")
         heard, self._heard = self._heard, []
+        # A reader drains until it finds nothing, which a UART with no baud rate never allows.
+        self._server.rest_until = time.monotonic() + DRAIN_S if heard else 0.0
         return heard
 
     def do_send_bytes(self, text: str) -> None:

@@ -104,11 +104,14 @@ class Core:
 
     def resume(self) -> None:
         self.halted = self.asleep = False
+        self.systick.restart()  # it stands still while the core is halted
         self.started_at = time.monotonic()
 
     def run(self, instructions: int) -> None:
         """Execute one slice. It ends early at a trap, a fault or a WFI."""
-        if self.systick.fires():
+        # The main program gets a slice between two ticks, however late they are.
+        between = self.trap == TRAP_RETURN or SYSTICK in self.pending
+        if not between and self.systick.fires():
             self.pending.add(SYSTICK)
         # Interrupts are taken between slices, and `cpsid; wfi; cpsie` allows them only briefly.
         for _ in range(UNMASK_STEPS if self.asleep and self._waiting() else 0):
@@ -146,8 +149,12 @@ class Core:
         if self._reset_requested:
             self._system_reset()
 
+    @property
+    def breakpoints(self) -> set[int]:
+        return set(self._breakpoint_hooks)
+
     def place_breakpoints(self, addresses: set[int]) -> None:
-        for address in addresses ^ set(self._breakpoint_hooks):
+        for address in addresses ^ self.breakpoints:
             self.code_changed = True  # hooks are compiled into translated blocks
             if address in addresses:
                 self._breakpoint_hooks[address] = self.uc.hook_add(

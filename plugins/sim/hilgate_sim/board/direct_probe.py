@@ -3,7 +3,7 @@
 from hilgate_sim.board.chip import BusFault
 from hilgate_sim.board.cortex_m import BY_VECTOR_CATCH, SELECT_PC, SELECT_SPECIAL
 from hilgate_sim.board.debug_probe import DebugProbe
-from hilgate_sim.board.layout import FLASH, FLASH_SIZE, SECTORS
+from hilgate_sim.board.layout import FLASH, FLASH_SIZE, SECTORS, SRAM
 from hilgate_sim.board.private_bus import BREAKPOINTS
 from hilgate_sim.board.protocol import Refusal
 
@@ -25,7 +25,6 @@ class DirectProbe:
 
     def __init__(self, probe: DebugProbe) -> None:
         self._chip, self._core = probe.chip, probe.chip.core
-        self._breakpoints: set[int] = set()
 
     def state(self) -> str:
         return "halted" if self._core.halted else "running"
@@ -46,10 +45,10 @@ class DirectProbe:
         core = self._core
         if core.halted:
             core.resume()
-            if core.get_register(SELECT_PC) in self._breakpoints:
+            if core.get_register(SELECT_PC) in (breakpoints := core.breakpoints):
                 core.place_breakpoints(set())
                 core.step(1)
-                core.place_breakpoints(self._breakpoints)
+                core.place_breakpoints(breakpoints)
 
     def read_memory(self, address: int, size: int) -> str:
         try:
@@ -58,15 +57,17 @@ class DirectProbe:
             return self._chip.read_memory(address, size, _width(address, size)).hex()
         except BusFault:
             summary = f"Cannot read {size} bytes at {address:#010x}: no memory is there."
-            raise Refusal("memory_read_failed", summary) from None
+            raise Refusal("memory_access_failed", summary) from None
 
     def write_memory(self, address: int, text: str) -> None:
         data = bytes.fromhex(text)
         try:
+            if address < SRAM:  # flash would drop the write without a word
+                raise BusFault(address)
             self._chip.write_memory(address, data, _width(address, len(data)))
         except BusFault:
             summary = f"Cannot write {len(data)} bytes at {address:#010x}: no RAM is there."
-            raise Refusal("memory_write_failed", summary) from None
+            raise Refusal("memory_access_failed", summary) from None
 
     def read_registers(self, names: list[str]) -> dict[str, int]:
         places = {name: self._register(name) for name in names}
@@ -81,17 +82,15 @@ class DirectProbe:
     def set_breakpoint(self, address: int) -> None:
         if address >= CODE_END:
             raise Refusal("breakpoint_failed", f"{address:#010x} is outside the code region.")
-        if len(self._breakpoints | {address & ~1}) > BREAKPOINTS:
+        if len(wanted := self._core.breakpoints | {address & ~1}) > BREAKPOINTS:
             raise Refusal(
                 "breakpoint_failed", f"All {BREAKPOINTS} hardware breakpoints are in use."
             )
         self._core.debug_enabled = True
-        self._breakpoints.add(address & ~1)
-        self._core.place_breakpoints(self._breakpoints)
+        self._core.place_breakpoints(wanted)
 
     def clear_breakpoint(self, address: int) -> None:
-        self._breakpoints.discard(address & ~1)
-        self._core.place_breakpoints(self._breakpoints)
+        self._core.place_breakpoints(self._core.breakpoints - {address & ~1})
 
     def program(self, segments: list[tuple[int, str]]) -> None:
         flash = self._chip.flash
@@ -115,7 +114,7 @@ class DirectProbe:
         if not self._core.halted:
             raise Refusal("target_running", "The core is running, so its registers are closed.")
         if name not in REGISTERS:
-            raise Refusal("unknown_register", f"A Cortex-M4 has no register {name}.")
+            raise Refusal("register_not_found", f"A Cortex-M4 has no register {name}.")
         return REGISTERS[name]
 
 

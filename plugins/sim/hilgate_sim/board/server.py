@@ -40,6 +40,7 @@ class Server:
         self.key = os.urandom(16).hex()
         self.exposed: dict[str, Any] = {}
         self.stopping = False
+        self.rest_until = 0.0  # the core waits this long for a reader
         self._readers: dict[socket.socket | int, Callable[[], None]] = {}
         self._sessions: dict[socket.socket, Session] = {}
         self._replies: collections.deque[tuple[float, socket.socket, bytes]] = collections.deque()
@@ -52,10 +53,12 @@ class Server:
         draft.write_bytes(encode({"port": port, "key": self.key}))
         draft.replace(self._folder / ADDRESS_FILE)
         while not self.stopping:
-            self.pacer.run()
+            if time.monotonic() >= self.rest_until:
+                self.pacer.run()
             self.wiring.deliver()
             reply_at = self._replies[0][0] if self._replies else math.inf
-            wake_at = min(self.pacer.due_at, self.wiring.due_at, reply_at, self._review_at)
+            run_at = max(self.pacer.due_at, self.rest_until)
+            wake_at = min(run_at, self.wiring.due_at, reply_at, self._review_at)
             wait_s = max(0.0, wake_at - time.monotonic())
             for source in select.select(list(self._readers), [], [], wait_s)[0]:
                 if reader := self._readers.get(source):
@@ -148,5 +151,11 @@ class Server:
         self._review_at = now + REVIEW_S
         if self.probe.owner or any(session.trusted for session in self._sessions.values()):
             self._used_at = now
-        forgotten = not (self._folder / ADDRESS_FILE).exists()
-        self.stopping |= forgotten or now - self._used_at > self._idle_s
+        self.stopping |= not self._findable() or now - self._used_at > self._idle_s
+
+    def _findable(self) -> bool:
+        """A folder that was deleted may be there again already, for another board."""
+        try:
+            return self.key.encode() in (self._folder / ADDRESS_FILE).read_bytes()
+        except OSError:
+            return False

@@ -6,6 +6,7 @@ import time
 CSR, RVR, CVR = 0xE000E010, 0xE000E014, 0xE000E018
 ENABLE, TICKINT, CORE_CLOCK, COUNTFLAG = 1, 2, 4, 1 << 16
 CLOCK_HZ = 16_000_000
+CATCH_UP_S = 0.5  # ticks that a busy host made late still count, up to this age
 
 
 class SysTick:
@@ -22,9 +23,12 @@ class SysTick:
         now = time.monotonic()
         if now < self.due_at:
             return False
-        self.due_at = max(self.due_at + self._period_s, now)
+        self.due_at = max(self.due_at + self._period_s, now - CATCH_UP_S)
         self._control |= COUNTFLAG
         return bool(self._control & TICKINT)
+
+    def restart(self) -> None:
+        self.due_at = time.monotonic() + self._period_s if self._control & ENABLE else math.inf
 
     def read(self, address: int) -> int:
         if address == CSR:
@@ -42,4 +46,4 @@ class SysTick:
             return
         if address == CSR:
             self._control = value & 7
-        self.due_at = time.monotonic() + self._period_s if self._control & ENABLE else math.inf
+        self.restart()
