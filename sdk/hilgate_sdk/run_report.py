@@ -20,6 +20,7 @@ Verdict = Literal["passed", "failed", "stopped", "skipped"]
 class Execution:
     """One time that a step ran."""
 
+    ordinal: int  # how many steps other than repeats had ended before it began
     iteration: tuple[int, ...]  # of each repeat around it, from 1
     started: float
     elapsed_ms: float
@@ -96,6 +97,7 @@ class Report:
     version: int = FORMAT_VERSION
     run: str
     outcome: Outcome
+    exit_code: int
     summary: str
     error: dict[str, Any] | None
     started: float

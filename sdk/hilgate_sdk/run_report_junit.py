@@ -11,7 +11,12 @@ from hilgate_sdk.run_report import StepReport, walk
 from hilgate_sdk.text import printable
 
 _NOT_XML = {0xFFFE: r"\ufffe", 0xFFFF: r"\uffff"}
-_OWN_CASES = {"cleanup_failed": "cleanup", "audit_failed": "audit", "report_failed": "audit"}
+_OWN_CASES = {
+    "evidence_invalid": "evidence",
+    "cleanup_failed": "cleanup",
+    "audit_failed": "audit",
+    "report_failed": "audit",
+}
 
 
 def junit_xml(name: str, steps: Sequence[StepReport], error: Mapping[str, Any] | None) -> bytes:

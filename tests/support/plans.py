@@ -121,7 +121,7 @@ class StandInBench:
         self.project, self.rig, self.devices = project, rig, devices(tag)
         project.configure(self.devices)
         self.plugins = rig.plugins()
-        families = (*hilgate_plans.OPERATIONS, *getattr(hilgate_evidence, "OPERATIONS", ()))
+        families = (*hilgate_plans.OPERATIONS, *hilgate_evidence.OPERATIONS)
         self.plugins.operations = {each.name: each for each in (*families, *ACTIONS, *more)}
         self.bench = project.bench(self.plugins)
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
 from hilgate_plans.stepping import as_result
-from hilgate_sdk import Call, Device, Probe, Result, Session
+from hilgate_sdk import Call, Device, HilError, Probe, Result, Session, Stream
 
 
 def run_hooks(call: Call, hook: str, devices: Mapping[str, Device[Any]]) -> list[dict[str, Any]]:
@@ -36,6 +37,9 @@ def close_sessions(
                 result = as_result(error, device.name)
             action = _closing_action(call, device)
             outcomes.append({"action": action, "device": device.name, "result": result})
+        elif device.supports(Stream) and device.is_open:
+            with contextlib.suppress(HilError):  # the caller's session needs it
+                device.disconnect()  # a step opened it with no session, and its log ends here
     return outcomes
 
 
@@ -47,7 +51,9 @@ def _closing_action(call: Call, device: Device[Any]) -> str:
 
 
 def recover(call: Call, devices: Mapping[str, Device[Any]]) -> dict[str, Any]:
-    actions = run_hooks(call, "recover", devices)
+    """A reset would end a debug session that the caller still has, so that probe is left alone."""
+    free = {name: device for name, device in devices.items() if not device.session(Session)}
+    actions = run_hooks(call, "recover", free)
     tried = [each["result"] for each in actions if each["result"].get("attempted", True)]
     outcome = "recovered" if all(result.ok for result in tried) else "failed"
     return {

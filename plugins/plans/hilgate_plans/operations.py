@@ -5,6 +5,7 @@ from __future__ import annotations
 import attrs
 
 from hilgate_sdk import Call, Command, Invalid, Result, field, operation
+from hilgate_sdk.outputs import Output
 
 _VALUES = "Text for each ${name} in the plan."
 
@@ -92,22 +93,16 @@ def plan_outline(call: Call, arguments: OutlineArguments) -> Result:
     return outline(call, arguments)
 
 
-@attrs.frozen(kw_only=True)
-class SchemaArguments:
-    output: str | None = field("The file to write it to.", None)
-    force: bool = field("Replace that file if it exists.", False)
-
-
 @operation(
-    SchemaArguments,
+    Output,
     tool=False,
     command=Command("test-schema", "hilgate test-schema --output plan.schema.json"),
 )
-def test_schema(call: Call, arguments: SchemaArguments) -> Result:
+def test_schema(call: Call, arguments: Output) -> Result:
     """Give the JSON Schema of test plans, with the actions of every installed plugin."""
-    from hilgate_plans.schema import give_schema
+    from hilgate_plans.schema import plan_schema
 
-    return give_schema(call, arguments)
+    return arguments.deliver(call, "the schema of plans", plan_schema(call.bench.operations))
 
 
 def _check_handle(run: str | None) -> None:

@@ -60,6 +60,7 @@ class _Run:
         report = Report(
             run=self._state.run,
             outcome=outcome,
+            exit_code=verdict.exit_code,
             summary=verdict.summary,
             error=None if verdict.ok else verdict,
             started=round(started, 6),

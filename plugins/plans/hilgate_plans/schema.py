@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from hilgate_plans.model import BUILT_IN, PlanKeys, actions, routing_keys
-from hilgate_plans.operations import SchemaArguments
-from hilgate_sdk import Call, HilError, Operation, Result
+from hilgate_sdk import Operation
 from hilgate_sdk.schema import Schema, json_schema
 
 _STEP = {"$ref": "#/definitions/step"}
@@ -73,16 +70,3 @@ def _as_written(schema: Schema) -> Schema:
     elif {"integer", "number", "boolean"} & {*kinds}:
         schema |= {"type": [*kinds, "string"], "pattern": _SPELT_AS_TEXT}
     return schema
-
-
-def give_schema(call: Call, arguments: SchemaArguments) -> Result:
-    schema = plan_schema(call.bench.operations)
-    if arguments.output is None:
-        return Result("The JSON Schema of test plans.", document=schema)
-    try:
-        with Path(arguments.output).open("wb" if arguments.force else "xb") as file:
-            file.write(json.dumps(schema, indent=1).encode() + b"\n")
-    except FileExistsError:
-        summary = f"{arguments.output} exists."
-        raise HilError("output_exists", summary, ["Add --force to replace it."]) from None
-    return Result(f"Wrote {arguments.output}.", path=arguments.output)

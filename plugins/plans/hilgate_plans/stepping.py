@@ -13,9 +13,8 @@ from hilgate_plans.model import Delay, Repeat
 from hilgate_plans.recording import Captures, StepRecord
 from hilgate_plans.registry import RunState
 from hilgate_plans.stopping import Stopper
-from hilgate_sdk import Call, Device, HilError, Result, Session, now
+from hilgate_sdk import Call, Device, HilError, Result, Session, StreamConfig, now
 from hilgate_sdk.run_report import Execution, Verdict
-from hilgate_sdk.sessions import CaptureSession
 
 PROGRESS_EVERY_S = 0.2
 MAX_WARNINGS = 10
@@ -48,6 +47,7 @@ class Stepper:
         self._records, self._devices, self._stopper, self._state = records, devices, stopper, state
         self._position = (0, "")
         self._shown_at = 0.0
+        self._steps_done = 0
         self.captures = Captures(records)
         self.images: dict[tuple[str, str], None] = {}
         self.warnings: dict[str, None] = {}
@@ -71,7 +71,8 @@ class Stepper:
         return None
 
     def _run(self, record: StepRecord, iteration: tuple[int, ...]) -> Ending | None:
-        step, started, ending, fault = record.step, now(), None, None
+        step, ordinal, started = record.step, self._steps_done, now()
+        ending = fault = None
         if isinstance(step.arguments, Repeat):
             result, ending = self._repeat(record, step.arguments, iteration)
         else:
@@ -80,6 +81,7 @@ class Stepper:
                 self._note(result)
             else:
                 result = self._delay(step.arguments)
+            self._steps_done += 1
             fault = self._session_fault()
             if not result.ok:
                 stopped = result.error_type == "cancelled"
@@ -88,6 +90,7 @@ class Stepper:
                 ending = Ending(fault, record, iteration)
         detail, self._call.detail = self._call.detail, {}
         execution = Execution(
+            ordinal=ordinal,
             iteration=iteration,
             started=round(started, 6),
             elapsed_ms=round((now() - started) * 1000, 3),
@@ -127,9 +130,9 @@ class Stepper:
     def _session_fault(self) -> Result | None:
         faults = []
         for device in self._devices.values():
+            if device.is_open and isinstance(device.config, StreamConfig):
+                self.captures.note(device.name, device.kind, device.capture)
             if session := device.session(Session):
-                if isinstance(session, CaptureSession):
-                    self.captures.note(device.name, device.kind, session.capture)
                 try:
                     session.check(device)
                 except Exception as error:

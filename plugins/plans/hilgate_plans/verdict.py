@@ -52,16 +52,14 @@ def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
         causes = [*unclosed[0]["likely_causes"], *verdict.get("likely_causes", ())]
         verdict.update(HilError("cleanup_failed", summary, causes).result())
         verdict.exit_code = HilError.exit_code
-    if findings := [each["result"] for each in course.diagnosis if _found(each["result"])]:
-        verdict["summary"] += "".join(f" {finding.summary}" for finding in findings)
-    if recovery := course.recovery:
-        verdict["summary"] += "".join(f" {a['result'].summary}" for a in recovery["actions"])
+    for hook in course.diagnosis:
+        if hook["result"].ok and hook["result"].get("found"):
+            verdict["summary"] += f" {hook['result'].summary}"
+    for hook in course.recovery["actions"] if course.recovery else ():
+        lead = "" if hook["result"].ok else f"Recovering {hook['device']} failed too: "
+        verdict["summary"] += f" {lead}{hook['result'].summary}"
     stopped = verdict.error_type == "run_stopped"
     return "success" if verdict.ok else "stopped" if stopped else "failure", verdict
-
-
-def _found(diagnosis: Result) -> bool:
-    return diagnosis.ok and bool(diagnosis.get("found"))
 
 
 def _runs(record: StepRecord) -> int:
@@ -108,8 +106,9 @@ def agent_result(verdict: Result, report: Report) -> Result:
         result["steps"][-1]["result"] |= {k: v for k, v in failure.items() if k not in told}
     if recovery := report.recovery:
         actions = [
-            {"action": each["action"], "device": each["device"], "ok": each["result"]["ok"]}
-            for each in recovery["actions"]
+            action
+            for hook in recovery["actions"]
+            for action in hook["result"].get("actions", [hook["action"]])
         ]
         result["recovery"] = recovery | {"actions": actions}
     if report.warnings:
