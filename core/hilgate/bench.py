@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import math
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -85,15 +86,23 @@ class Bench:
         `wait_s` queues for devices that another process holds. Setting `cancel` ends the call.
         """
         deadline = Deadline(math.inf if timeout_s is None else timeout_s, cancel)
-        call = Call(self, self._pool, name, deadline, progress, wait_s=wait_s)
         started = now()
-        with self._idle:
-            self._calls.add(call)
-        try:
+        with self._running(Call(self, self._pool, name, deadline, progress, wait_s=wait_s)) as call:
             result = call.perform(arguments)
             if (operation := self.operations.get(name)) and operation.reported:
                 self._report(call, result, started)
             return result
+
+    def enter(self, name: str, *, wait_s: float = 0.0) -> contextlib.AbstractContextManager[Call]:
+        """A call of the caller's own, with the same guarded handles that an operation gets."""
+        return self._running(Call(self, self._pool, name, Deadline(), wait_s=wait_s))
+
+    @contextlib.contextmanager
+    def _running(self, call: Call) -> Iterator[Call]:
+        with self._idle:
+            self._calls.add(call)
+        try:
+            yield call
         finally:
             self._pool.leave(call)
             with self._idle:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hilgate.audit import Audit, Link
+from hilgate.capture import Capture
 from hilgate.config import Config
 from hilgate.deadline import Deadline
 from hilgate.drivers import Driver
@@ -44,6 +45,7 @@ class Call:
         self.progress: Progress = progress or (lambda _done, _total, _what: None)
         self.warnings: list[str] = []
         self.detail: dict[str, Any] = {}  # goes into the report, and not into the result
+        self.on_capture: Callable[[str, Capture], None] = lambda _device, _capture: None
         self.root = self
         self.slots: set[Slot] = set()
         self.checked: set[Slot] = set()  # links that answered during this call
@@ -105,6 +107,10 @@ class Call:
         """
         slots = [self.device(Driver, name)._slot for name in dict.fromkeys(names)]
         return self._pool.reserve(slots, self, label, lasting)
+
+    def hold(self, names: Sequence[str], label: str) -> Callable[[], None]:
+        """Lease all of these or none, and keep only other processes off. Returns what ends it."""
+        return self._pool.hold([self.device(Driver, name)._slot for name in names], self, label)
 
     def require(self, permission: str) -> None:
         """Refuse unless the project has this permission."""

@@ -72,8 +72,7 @@ class Device(Generic[D]):
     def capture(self) -> Capture:
         """The capture of a port or bus, which this opens if need be."""
         if self._slot.capture is None:
-            with self.exclusive():
-                self._open()
+            self.connect()
         return cast(Capture, self._slot.capture)
 
     @contextlib.contextmanager
@@ -81,6 +80,11 @@ class Device(Generic[D]):
         """Keep other calls off the device across several actions."""
         with self._slot.locked(self._call.deadline):
             yield
+
+    def connect(self) -> None:
+        """Lease and open it now, as its first action would."""
+        with self.exclusive():
+            self._open()
 
     def disconnect(self) -> None:
         """Lease it for this call with no connection open, here or in any other process."""

@@ -46,7 +46,7 @@ def field(
 
     The bounds apply to a number, or to the length of a string or a list. `path` marks a file in
     the workspace. `editable` marks a setting that an agent may change, so it must never be one
-    that names a program or a script, or that holds a restriction.
+    that selects hardware, names a program or a script, or holds a restriction.
     """
 
     def in_bounds(_owner: object, attribute: attrs.Attribute[Any], value: Any) -> None:

@@ -119,6 +119,18 @@ class Pool:
             raise
         return reservation
 
+    def hold(self, slots: Sequence[Slot], call: Call, label: str) -> Callable[[], None]:
+        def release() -> None:
+            for slot in slots:
+                with contextlib.suppress(ValueError):  # closing the bench has ended it
+                    slot.holds.remove(label)
+            self.settle(slots)
+
+        self.lease(slots, call)
+        for slot in slots:
+            slot.holds.append(label)
+        return release
+
     def lease(self, slots: Iterable[Slot], call: Call) -> None:
         """Lease these and their carriers, or none of them that we did not have."""
         wanted: dict[Slot, set[str]] = {}
@@ -258,6 +270,8 @@ class Pool:
                     self._end_session(slot)
         if self.run:
             self.run.release()
+        for slot in self.slots():
+            slot.holds.clear()
         self.settle(self.slots())
         self._changed.set()
 

@@ -41,6 +41,7 @@ class Slot:
         self.session: Session | None = None
         self.session_ended: str | None = None  # why, if its owner did not end it
         self.reservation: Reservation | None = None
+        self.holds: list[str] = []
         self.users: set[Call] = set()
         self.riders: set[Slot] = set()
         self.last_used = now()
@@ -52,7 +53,7 @@ class Slot:
             return f"run {self.reservation.label}"
         if self.session:
             return "a session"
-        needs = [user.name for user in tuple(self.users)] + [r.name for r in tuple(self.riders)]
+        needs = [*self.holds, *(each.name for each in (*self.users, *self.riders))]
         return needs[0] if needs else None
 
     @contextlib.contextmanager
@@ -97,6 +98,7 @@ class Slot:
                     self.name, self.driver, workspace, self.state_dir, self._receive_lock
                 )
                 self.capture.start()
+                call.on_capture(self.name, self.capture)
         except BaseException:
             self._close_driver()
             raise

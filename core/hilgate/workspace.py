@@ -31,12 +31,14 @@ def unique_name(label: str) -> str:
 
 
 def replace_file(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Write all of it or nothing."""
+    """Write all of it or nothing. A `durable` file survives a power cut, and keeps its mode."""
     draft = path.with_name(f".{os.urandom(6).hex()}.draft")
     try:
         with draft.open("xb") as file:
             file.write(data)
             if durable:
+                with contextlib.suppress(FileNotFoundError):
+                    draft.chmod(stat.S_IMODE(path.stat().st_mode))
                 file.flush()
                 os.fsync(file.fileno())
         draft.replace(path)
