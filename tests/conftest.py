@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, settings
 from support.project import Project
 from support.standins import Rig
 
-pytest_plugins = ["pytester", "support.board"]
+pytest_plugins = ["pytester", "support.board", "support.qemu", "support.usb"]
 
 settings.register_profile(
     "seeded",
