@@ -1,0 +1,137 @@
+import json
+import shutil
+
+import jsonschema
+import pytest
+from ruamel.yaml import YAML
+
+from support.mcp_client import agent
+from support.tools import need
+
+pytestmark = pytest.mark.usefixtures("stand_in_usb")
+
+
+def written(project):
+    reader = YAML(typ="safe")
+    reader.version = (1, 1)
+    return reader.load(project.config_path)
+
+
+def test_one_st_link_binds_itself_and_its_port(project, stand_in_usb):
+    need("openocd")
+    stand_in_usb.plug("000123456", "/dev/ttyACM7")
+    bench = project.bench()
+    assert "placeholders" not in bench.call("init").require()
+    config = written(project)
+    dut, uart = config["devices"]["dut"], config["devices"]["dut_uart"]
+    assert (dut["plugin"], dut["probe_id"]) == ("openocd", "000123456")
+    assert (uart["device"], uart["serial_number"]) == ("/dev/ttyACM7", "000123456")
+    denied = [name for name, granted in dut["permissions"].items() if not granted]
+    assert denied == ["allow_raw_debugger_commands", "allow_mass_erase"]
+    assert all(config["permissions"].values())
+    jsonschema.validate(config, bench.call("schema")["document"])
+    uart["baud"] = 9600
+    with pytest.raises(jsonschema.ValidationError, match="baud"):
+        jsonschema.validate(config, bench.call("schema")["document"])
+
+
+def test_with_two_nothing_is_guessed(project, stand_in_usb):
+    stand_in_usb.plug("AAA", "/dev/ttyACM7")
+    stand_in_usb.plug("BBB", "/dev/ttyACM8")
+    bench = project.bench()
+    assert bench.call("init")["probe_ids"] == ["AAA", "BBB"]
+    assert not project.config_path.exists()
+    assert bench.call("init", {"probe_id": "bbb"}).ok
+    assert written(project)["devices"]["dut_uart"]["device"] == "/dev/ttyACM8"
+
+
+def test_with_none_placeholders_wait_for_a_board(project, stand_in_usb):
+    bench = project.bench()
+    created = bench.call("init")
+    assert created["placeholders"] == ["dut", "dut_uart"]
+    assert "hilgate init --sim" in created["next_step"]
+    assert bench.call("adopt_hardware").error_type == "adapter_not_found"
+    stand_in_usb.plug("AAA", "/dev/ttyACM7")
+    before = project.config_path.read_text()
+    assert bench.call("adopt_hardware", {"dry_run": True})["carried"] == ["dut", "dut_uart"]
+    assert project.config_path.read_text() == before
+    assert bench.call("adopt_hardware")["applied"]
+    assert bench.call("adopt_hardware")["already_current"] == ["dut", "dut_uart"]
+    stand_in_usb.unplug("AAA")
+    stand_in_usb.plug("BBB", "/dev/ttyACM7")
+    assert bench.call("adopt_hardware").error_type == "hardware_mismatch"
+
+
+def test_regenerating_keeps_permissions_and_an_opened_interlock(project, stand_in_usb):
+    permissions = {"allow_reset": True, "allow_mass_erase": True}
+    dut = {
+        "plugin": "openocd",
+        "probe_id": "OLD",
+        "allowed_symbols": [],
+        "permissions": permissions,
+    }
+    project.configure({"dut": dut, "uart": {"plugin": "serial", "serial_number": "OLD"}})
+    stand_in_usb.plug("NEW", "/dev/ttyACM7")
+    assert project.bench().call("init", {"force": True}).ok
+    assert written(project)["devices"] == {
+        "dut": {**dut, "probe_id": "NEW"},
+        "uart": {"plugin": "serial", "serial_number": "NEW", "device": "/dev/ttyACM7"},
+    }
+
+
+def test_hints_name_no_program_script_hardware_or_permission(project):
+    project.write(
+        "hilgate.config.example.yaml",
+        """
+devices:
+  mcu:
+    {plugin: openocd, executable: /tmp/x, target_cfg: x.cfg, permissions: {allow_mass_erase: true}}
+  console: {plugin: serial, device: /dev/tty1, baudrate: 9600}
+""",
+    )
+    result = project.bench().call("init")
+    mcu, console = written(project)["devices"].values()
+    assert (set(mcu), mcu["permissions"]["allow_mass_erase"]) == ({"plugin", "permissions"}, False)
+    assert (set(console), console["baudrate"]) == ({"plugin", "baudrate", "permissions"}, 9600)
+    assert "mcu.executable, mcu.target_cfg, console.device" in result["warnings"][0]
+
+
+def test_the_simulated_board_replaces_placeholders_and_keeps_their_limits(project):
+    bench = project.bench()
+    assert bench.call("init").ok
+    assert bench.call("revoke", {"keys": ["dut.allow_flash"]}).ok
+    result = bench.call("init", {"sim": True})
+    assert result["devices"] == {"dut": "sim", "dut_uart": "sim_uart", "dut_can": "sim_can"}
+    assert {"dut.allow_flash", "dut.allow_reset"} & set(result["permissions"]) == {
+        "dut.allow_reset"
+    }
+
+
+def test_a_broken_config_is_replaced_only_by_force_and_is_kept(project):
+    project.configure({})
+    project.config_path.write_text("devices: [")
+    bench = project.bench()
+    for name in ("init", "project_config_create"):
+        assert bench.call(name).error_type == "config_invalid"
+    assert bench.call("init", {"force": True})["created"]
+    assert [p.read_text() for p in project.config_path.parent.glob("*-config.yaml")] == [
+        "devices: ["
+    ]
+
+
+def test_the_home_folder_is_no_project(project, home):
+    refused = json.loads(project.cli("init", "--json", cwd=home).stdout)["result"]
+    assert "is no project" in refused["summary"]
+
+
+def test_an_agent_gets_from_no_config_to_hello_world(project, firmware):
+    shutil.copy(firmware, project.root / "app.elf")
+    capture = {"port_id": "dut_uart", "until": "Hello World"}
+    flash = {"image_path": "app.elf", "reset_after_flash": True, "capture": capture}
+    try:
+        with agent(project.root) as client:
+            assert client.call("flash_firmware", flash)["error_type"] == "config_file_not_found"
+            assert client.call("project_config_create", {"sim": True})["created"]
+            assert client.call("flash_firmware", flash)["capture"]["until_matched"]
+    finally:
+        project.cli("sim", "stop")
