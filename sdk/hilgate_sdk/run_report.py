@@ -9,21 +9,32 @@ from typing import Any, Literal
 
 import attrs
 
+from hilgate_sdk import field
+
 FORMAT = "hilgate-run"
 FORMAT_VERSION = 1
+MAX_VALUE = 1e300  # so that values can be subtracted and drawn
 
 Outcome = Literal["success", "failure", "stopped", "refused"]
 Verdict = Literal["passed", "failed", "stopped", "skipped"]
 
 
-@attrs.define(kw_only=True)
+def _amount() -> Any:
+    return field("A time or a count.", minimum=0, maximum=1e11)
+
+
+def _value() -> Any:
+    return field("A captured value.", minimum=-MAX_VALUE, maximum=MAX_VALUE)
+
+
+@attrs.frozen(kw_only=True)
 class Execution:
     """One time that a step ran."""
 
     ordinal: int  # how many steps other than repeats had ended before it began
     iteration: tuple[int, ...]  # of each repeat around it, from 1
-    started: float
-    elapsed_ms: float
+    started: float = _amount()
+    elapsed_ms: float = _amount()
     exit_code: int
     result: dict[str, Any]
     detail: dict[str, Any] = attrs.Factory(dict)
@@ -34,18 +45,18 @@ class Execution:
         return self.fault if self.result.get("ok") is True else self.result
 
 
-@attrs.define(kw_only=True)
+@attrs.frozen(kw_only=True)
 class Span:
     """The captured values of consecutive runs of a step."""
 
-    first_run: int
-    count: int
-    min: float
-    max: float
-    mean: float
+    first_run: int = _amount()
+    count: int = _amount()
+    min: int | float = _value()
+    max: int | float = _value()
+    mean: float = _value()
 
 
-@attrs.define(kw_only=True)
+@attrs.frozen(kw_only=True)
 class StepReport:
     number: str  # "4.2" is the second step in the repeat that is step 4
     line: int
@@ -76,10 +87,25 @@ class PlanFile:
 @attrs.frozen(kw_only=True)
 class CaptureLog:
     device: str
-    kind: str
     path: str
     sha256: str
     complete: bool  # if not, its session outlived the run, and the hash is of the log's start
+
+
+@attrs.frozen(kw_only=True)
+class Chore:
+    """What the runner did to a device after the steps: diagnose, close or recover."""
+
+    action: str
+    device: str
+    result: dict[str, Any]
+    detail: dict[str, Any] = attrs.Factory(dict)
+
+
+@attrs.frozen(kw_only=True)
+class Recovery:
+    outcome: Literal["recovered", "failed", "skipped"]
+    actions: list[Chore]
 
 
 @attrs.frozen(kw_only=True)
@@ -100,8 +126,8 @@ class Report:
     exit_code: int
     summary: str
     error: dict[str, Any] | None
-    started: float
-    elapsed_ms: float
+    started: float = _amount()
+    elapsed_ms: float = _amount()
     plan: PlanFile
     images: list[dict[str, str]]  # path and sha256
     config_sha256: str
@@ -110,9 +136,9 @@ class Report:
     devices: dict[str, dict[str, str]]  # kind and plugin
     warnings: list[str]
     steps: list[StepReport]
-    diagnosis: list[dict[str, Any]]
-    cleanup: list[dict[str, Any]]
-    recovery: dict[str, Any] | None
+    diagnosis: list[Chore]
+    cleanup: list[Chore]
+    recovery: Recovery | None
     captures: list[CaptureLog]
     first_audit_seq: int
     seal: Seal | None = None

@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator
 import attrs
 
 from hilgate_evidence.reading import Evidence
-from hilgate_sdk import Frame, Journal, Position, Record, Refused
+from hilgate_sdk import Bus, Frame, Journal, Position, Record, Refused
 from hilgate_sdk.run_report import CaptureLog, Execution, StepReport, walk
 
 # Of a long log only both ends are read, so a page costs the same for any capture.
@@ -54,9 +54,11 @@ def run_events(evidence: Evidence) -> list[Event]:
 
 
 def _traffic(evidence: Evidence, capture: CaptureLog, edges: list[float]) -> list[Event]:
+    is_bus = evidence.report.devices.get(capture.device, {}).get("kind") == Bus.kind
+    read = _frames if is_bus else _lines
+
     def shown(block: bytes) -> list[Event]:
         records = _records(block.split(b"\n")[:-1])
-        read = _frames if capture.kind == "can" else _lines
         return [
             Event(time, kind, capture.device, text[:MAX_TEXT] + "…" * (len(text) > MAX_TEXT))
             for time, kind, text in read(records)

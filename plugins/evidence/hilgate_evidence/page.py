@@ -14,7 +14,7 @@ from hilgate_evidence.markup import Markup, tag
 from hilgate_evidence.reading import Evidence, log_name
 from hilgate_evidence.values import Measured, duration, measured
 from hilgate_evidence.verification import OUTCOMES
-from hilgate_sdk.run_report import Report, StepReport, walk
+from hilgate_sdk.run_report import Chore, Report, StepReport, walk
 
 MAX_FIELD = 4000
 _HEAD = """<meta charset="utf-8">
@@ -94,20 +94,23 @@ def _failure(report: Report) -> Markup | None:
         return None
     failures = [step.failure for step in walk(report.steps) if step.failure and not step.steps]
     facts = {k: v for k, v in (failures or [error])[0].items() if k not in _TOLD_ELSEWHERE}
-    hooks = [*report.diagnosis, *(report.recovery or {}).get("actions", ())]
+    chores = [*report.diagnosis, *(report.recovery.actions if report.recovery else ())]
+    causes = error.get("likely_causes")
     return _section(
         "What went wrong",
         [
             tag("p.summary", report.summary),
             _facts({key.replace("_", " "): value for key, value in facts.items()}),
-            _list(error.get("likely_causes", [])),
-            (
-                tag("details", tag("summary", f"{hook['action']} on {hook['device']}"), _json(hook))
-                for hook in hooks
-            ),
+            _list(causes) if isinstance(causes, list) else None,
+            map(_chore, chores),
         ],
         "alert",
     )
+
+
+def _chore(chore: Chore) -> Markup:
+    title = tag("summary", f"{chore.action} on {chore.device}")
+    return tag("details", title, _json(chore.result | chore.detail))
 
 
 def _json(value: object) -> Markup:

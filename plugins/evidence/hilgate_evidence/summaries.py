@@ -42,7 +42,7 @@ def run_summary(report: Report, holds: bool) -> dict[str, Any]:
             "error_type": error.get("error_type"),
             "cleanup_ok": error.get("error_type") != "cleanup_failed",
             "audit_ok": report.seal is not None,
-            "recovery": report.recovery and report.recovery.get("outcome"),
+            "recovery": report.recovery and report.recovery.outcome,
             "report_sha256": report.seal and report.seal.sha256,
         },
     }

@@ -8,7 +8,7 @@ import attrs
 
 from hilgate_sdk import Invalid, structure
 from hilgate_sdk.comparators import Range
-from hilgate_sdk.run_report import StepReport
+from hilgate_sdk.run_report import MAX_VALUE, StepReport
 
 
 @attrs.frozen
@@ -39,7 +39,8 @@ def _limits(arguments: object) -> Range | None:
     if not isinstance(arguments, dict):
         return None
     with contextlib.suppress(Invalid):
-        return structure(arguments, Range)
+        limits = structure(arguments, Range)
+        return limits if max(-limits.min, limits.max) < MAX_VALUE else None
     return next(filter(None, map(_limits, arguments.values())), None)
 
 

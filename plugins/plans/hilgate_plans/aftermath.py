@@ -8,26 +8,28 @@ from typing import Any
 
 from hilgate_plans.stepping import as_result
 from hilgate_sdk import Call, Device, HilError, Probe, Result, Session, Stream
+from hilgate_sdk.run_report import Chore, Recovery
+
+Devices = Mapping[str, Device[Any]]
 
 
-def run_hooks(call: Call, hook: str, devices: Mapping[str, Device[Any]]) -> list[dict[str, Any]]:
-    outcomes = []
+def run_hooks(call: Call, hook: str, devices: Devices) -> list[Chore]:
+    chores = []
     for operation in call.bench.operations.values():
         if operation.hook == hook and (uses := operation.uses):
             for name in (name for name, each in devices.items() if each.supports(uses.interface)):
                 later = call.cleanup()
                 later.detail, later.progress = {}, lambda _done, _total, _what: None
                 result = later.attempt(operation.name, {uses.argument: name})
-                outcome = {"action": operation.name, "device": name, "result": result}
-                outcomes.append(outcome | ({"detail": later.detail} if later.detail else {}))
-    return outcomes
+                chores.append(
+                    Chore(action=operation.name, device=name, result=result, detail=later.detail)
+                )
+    return chores
 
 
-def close_sessions(
-    call: Call, devices: Mapping[str, Device[Any]], callers_own: Mapping[str, Session]
-) -> list[dict[str, Any]]:
+def close_sessions(call: Call, devices: Devices, callers_own: Mapping[str, Session]) -> list[Chore]:
     """Debug sessions go first, so that what the board says meanwhile is still captured."""
-    outcomes = []
+    chores = []
     for device in sorted(devices.values(), key=lambda each: not each.supports(Probe)):
         if device.session(Session) not in (None, callers_own.get(device.name)):
             try:
@@ -36,11 +38,11 @@ def close_sessions(
             except Exception as error:
                 result = as_result(error, device.name)
             action = _closing_action(call, device)
-            outcomes.append({"action": action, "device": device.name, "result": result})
+            chores.append(Chore(action=action, device=device.name, result=result))
         elif device.supports(Stream) and device.is_open:
             with contextlib.suppress(HilError):  # the caller's session needs it
                 device.disconnect()  # a step opened it with no session, and its log ends here
-    return outcomes
+    return chores
 
 
 def _closing_action(call: Call, device: Device[Any]) -> str:
@@ -50,14 +52,11 @@ def _closing_action(call: Call, device: Device[Any]) -> str:
     return "close"
 
 
-def recover(call: Call, devices: Mapping[str, Device[Any]]) -> dict[str, Any]:
+def recover(call: Call, devices: Devices) -> Recovery:
     """A reset would end a debug session that the caller still has, so that probe is left alone."""
     free = {name: device for name, device in devices.items() if not device.session(Session)}
-    actions = run_hooks(call, "recover", free)
-    tried = [each["result"] for each in actions if each["result"].get("attempted", True)]
-    outcome = "recovered" if all(result.ok for result in tried) else "failed"
-    return {
-        "attempted": bool(tried),
-        "actions": actions,
-        "outcome": outcome if tried else "skipped",
-    }
+    chores = run_hooks(call, "recover", free)
+    tried = [chore.result["ok"] for chore in chores if chore.result.get("attempted", True)]
+    if not tried:
+        return Recovery(outcome="skipped", actions=chores)
+    return Recovery(outcome="recovered" if all(tried) else "failed", actions=chores)

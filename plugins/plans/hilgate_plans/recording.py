@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 from collections import deque
 from collections.abc import Iterable
 
 from hilgate_plans.model import Step
 from hilgate_sdk import Capture
-from hilgate_sdk.run_report import CaptureLog, Execution, Span, StepReport, Verdict
+from hilgate_sdk.run_report import MAX_VALUE, CaptureLog, Execution, Span, StepReport, Verdict
 
 KEPT_AT_EACH_END = 5
 MAX_SPANS = 200
@@ -35,7 +34,7 @@ class StepRecord:
         self._elapsed_ms += execution.elapsed_ms
         (self._first if self.runs <= KEPT_AT_EACH_END else self._last).append(execution)
         value = execution.result.get("captured_value")
-        if type(value) in (int, float) and value is not None and abs(value) < math.inf:
+        if type(value) in (int, float) and value is not None and abs(value) < MAX_VALUE:
             lowest, highest = self._extremes or [(value, execution)] * 2
             self._extremes = [
                 (value, execution) if value < lowest[0] else lowest,
@@ -97,26 +96,23 @@ class Captures:
 
     def __init__(self, records: list[StepRecord]) -> None:
         self._records = records
-        self._seen: dict[str, tuple[str, str, Capture]] = {}
+        self._seen: dict[str, tuple[str, Capture]] = {}
         self._limit = SPARE_CAPTURES
 
-    def note(self, device: str, kind: str, capture: Capture) -> None:
-        if capture.log_path in self._seen:
-            return
+    def note(self, device: str, capture: Capture) -> None:
         if len(self._seen) >= self._limit:
             wanted = _logs_in_use(self._records)
-            self._seen = {p: e for p, e in self._seen.items() if p in wanted or not e[2].failure}
+            self._seen = {p: e for p, e in self._seen.items() if p in wanted or not e[1].failure}
             self._limit = 2 * len(self._seen) + SPARE_CAPTURES
-        self._seen[capture.log_path] = (device, kind, capture)
+        self._seen[capture.log_path] = (device, capture)
 
     def logs(self) -> list[CaptureLog]:
         return [
             CaptureLog(
                 device=device,
-                kind=kind,
                 path=path,
                 complete=capture.failure is not None,  # nothing is recorded after its end
                 sha256=capture.log_sha256,
             )
-            for path, (device, kind, capture) in self._seen.items()
+            for path, (device, capture) in self._seen.items()
         ]

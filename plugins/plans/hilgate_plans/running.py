@@ -140,7 +140,7 @@ class _Run:
                 course.diagnosis = run_hooks(call, "diagnose", devices)
         finally:
             course.cleanup = close_sessions(call, devices, callers_own)
-        if _calls_for_recovery(course.ending) or not course.cleanup_ok:
+        if _calls_for_recovery(course.ending) or course.unclosed:
             course.recovery = recover(call, devices)
         course.captures = stepper.captures.logs()
         course.images, course.warnings = list(stepper.images), list(stepper.warnings)

@@ -13,7 +13,7 @@ from hilgate_plans.model import Delay, Repeat
 from hilgate_plans.recording import Captures, StepRecord
 from hilgate_plans.registry import RunState
 from hilgate_plans.stopping import Stopper
-from hilgate_sdk import Call, Device, HilError, Result, Session, StreamConfig, now
+from hilgate_sdk import Call, Device, HilError, Result, Session, Stream, now
 from hilgate_sdk.run_report import Execution, Verdict
 
 PROGRESS_EVERY_S = 0.2
@@ -49,6 +49,10 @@ class Stepper:
         self._shown_at = 0.0
         self._steps_done = 0
         self.captures = Captures(records)
+        self._call.on_capture = self.captures.note
+        for device in devices.values():
+            if device.is_open and device.supports(Stream):
+                self.captures.note(device.name, device.capture)
         self.images: dict[tuple[str, str], None] = {}
         self.warnings: dict[str, None] = {}
 
@@ -130,8 +134,6 @@ class Stepper:
     def _session_fault(self) -> Result | None:
         faults = []
         for device in self._devices.values():
-            if device.is_open and isinstance(device.config, StreamConfig):
-                self.captures.note(device.name, device.kind, device.capture)
             if session := device.session(Session):
                 try:
                     session.check(device)

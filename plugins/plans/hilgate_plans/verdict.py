@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, cast
 
 import attrs
 
@@ -10,7 +10,7 @@ from hilgate_plans.model import Plan
 from hilgate_plans.recording import StepRecord
 from hilgate_plans.stepping import Ending, describe
 from hilgate_sdk import HilError, Result, Unmet
-from hilgate_sdk.run_report import CaptureLog, Outcome, Report, StepReport, walk
+from hilgate_sdk.run_report import CaptureLog, Chore, Outcome, Recovery, Report, StepReport, walk
 
 MAX_LISTED_STEPS = 128
 _WORTH_TELLING = ("ok", "summary", "captured_value", "matched_text", "frame")
@@ -22,24 +22,23 @@ class Course:
     records: list[StepRecord]
     refusal: Result | None = None
     ending: Ending | None = None
-    diagnosis: list[dict[str, Any]] = attrs.Factory(list)
-    cleanup: list[dict[str, Any]] = attrs.Factory(list)
-    recovery: dict[str, Any] | None = None
+    diagnosis: list[Chore] = attrs.Factory(list)
+    cleanup: list[Chore] = attrs.Factory(list)
+    recovery: Recovery | None = None
     captures: list[CaptureLog] = attrs.Factory(list)
     images: list[tuple[str, str]] = attrs.Factory(list)
     warnings: list[str] = attrs.Factory(list)
 
     @property
-    def cleanup_ok(self) -> bool:
-        return all(each["result"].ok for each in self.cleanup)
+    def unclosed(self) -> list[Result]:
+        return [cast(Result, chore.result) for chore in self.cleanup if not chore.result["ok"]]
 
 
 def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
     if refusal := course.refusal:
         refusal["summary"] = f"No step was run. {refusal.summary}"
         return "refused", refusal
-    unclosed = [each["result"] for each in course.cleanup if not each["result"].ok]
-    ending = course.ending
+    ending, unclosed = course.ending, course.unclosed
     if ending is None and unclosed and unclosed[0].exit_code == Unmet.exit_code:
         ending = Ending(unclosed.pop(0))  # a session's last words failed a claim
     if ending is None:
@@ -52,12 +51,12 @@ def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
         causes = [*unclosed[0]["likely_causes"], *verdict.get("likely_causes", ())]
         verdict.update(HilError("cleanup_failed", summary, causes).result())
         verdict.exit_code = HilError.exit_code
-    for hook in course.diagnosis:
-        if hook["result"].ok and hook["result"].get("found"):
-            verdict["summary"] += f" {hook['result'].summary}"
-    for hook in course.recovery["actions"] if course.recovery else ():
-        lead = "" if hook["result"].ok else f"Recovering {hook['device']} failed too: "
-        verdict["summary"] += f" {lead}{hook['result'].summary}"
+    for chore in course.diagnosis:
+        if chore.result.get("found"):
+            verdict["summary"] += f" {chore.result['summary']}"
+    for chore in course.recovery.actions if course.recovery else ():
+        lead = "" if chore.result["ok"] else f"Recovering {chore.device} failed too: "
+        verdict["summary"] += f" {lead}{chore.result['summary']}"
     stopped = verdict.error_type == "run_stopped"
     return "success" if verdict.ok else "stopped" if stopped else "failure", verdict
 
@@ -97,7 +96,7 @@ def agent_result(verdict: Result, report: Report) -> Result:
         "test_config_path": report.plan.path,
         "test_config_sha256": report.plan.sha256,
         "steps": [_brief(step) for step in executed[-MAX_LISTED_STEPS:]],
-        "cleanup_ok": all(each["result"]["ok"] for each in report.cleanup),
+        "cleanup_ok": all(chore.result["ok"] for chore in report.cleanup),
         "audit_ok": True,
     }
     result.exit_code = verdict.exit_code
@@ -105,12 +104,11 @@ def agent_result(verdict: Result, report: Report) -> Result:
         told = (*_FOR_THE_REPORT, "summary", "ok", "error_type")
         result["steps"][-1]["result"] |= {k: v for k, v in failure.items() if k not in told}
     if recovery := report.recovery:
-        actions = [
-            action
-            for hook in recovery["actions"]
-            for action in hook["result"].get("actions", [hook["action"]])
-        ]
-        result["recovery"] = recovery | {"actions": actions}
+        result["recovery"] = {
+            "attempted": recovery.outcome != "skipped",
+            "actions": [a for c in recovery.actions for a in c.result.get("actions", [c.action])],
+            "outcome": recovery.outcome,
+        }
     if report.warnings:
         result["warnings"] = report.warnings
     return result
