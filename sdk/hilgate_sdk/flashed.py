@@ -9,7 +9,7 @@ from typing import Any
 
 import attrs
 
-from hilgate_sdk import Call, Segment, replace_file
+from hilgate_sdk import Call, Region, replace_file
 from hilgate_sdk.images import Image
 from hilgate_sdk.notes import Note
 
@@ -37,11 +37,12 @@ def flashed_elfs_in(state_dir: Path, debugger: str) -> list[FlashedElf]:
     return [elf for elf in elfs if elf.copy.is_file()]
 
 
-def forget_flashed(call: Call, debugger: str, replaced: Sequence[Segment]) -> None:
-    """Forget the ELFs that these segments reach into. Call it before they are written."""
+def forget_flashed(call: Call, debugger: str, erased: Sequence[Region]) -> None:
+    """Forget the ELFs that reach into these regions. Call it before they are erased."""
     memory = _Memory(_state_dir(call), debugger)
+    ranges = [[region.start, region.end] for region in erased]
     with contextlib.suppress(OSError):
-        memory.write([entry for entry in memory.read() if not _touches(entry, replaced)])
+        memory.write([entry for entry in memory.read() if not _touches(entry, ranges)])
 
 
 def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None:
@@ -50,10 +51,10 @@ def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None
     entries = memory.read()
     try:
         for image in images:
-            entries = [entry for entry in entries if not _touches(entry, image.segments)]
+            ranges = [[segment.address, segment.end] for segment in image.segments]
+            entries = [entry for entry in entries if not _touches(entry, ranges)]
             if image.format == "elf":
                 memory.keep(image)
-                ranges = [[segment.address, segment.end] for segment in image.segments]
                 entries.insert(0, {"path": image.path, "sha256": image.sha256, "ranges": ranges})
         memory.write(entries)
         memory.prune(entries)
@@ -65,10 +66,8 @@ def _state_dir(call: Call) -> Path:
     return call.bench.source.usable().state_dir
 
 
-def _touches(entry: dict[str, Any], segments: Sequence[Segment]) -> bool:
-    return any(
-        s.address < end and start < s.end for start, end in entry["ranges"] for s in segments
-    )
+def _touches(entry: dict[str, Any], ranges: list[list[int]]) -> bool:
+    return any(low < end and start < high for start, end in entry["ranges"] for low, high in ranges)
 
 
 class _Memory:

@@ -12,6 +12,7 @@ CHEAP_READ_BYTES = 4 << 10  # below this, reading is quicker than starting a che
 SMALL_SECTOR_BYTES = 8 << 10  # up to this size, sectors share one checksum
 GROUP_BYTES = 32 << 10
 SAMPLE_BYTES = 32
+REFUSALS = ("permission_denied", "audit_unavailable", "resource_quarantined")  # the gate's
 
 
 def first_difference(
@@ -88,7 +89,7 @@ def _changed(device: Device[Probe], group: list[Sector]) -> list[Sector]:
     except LinkLost:
         raise
     except HilError as error:
-        if error.error_type in ("permission_denied", "audit_unavailable"):
+        if error.error_type in REFUSALS:
             raise
     if len(group) == 1:
         return group

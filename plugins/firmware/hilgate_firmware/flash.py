@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+from typing import TYPE_CHECKING
 
 import attrs
 
@@ -10,6 +11,9 @@ from hilgate_firmware.arguments import PROBE, WithImages, artifact_fields, named
 from hilgate_firmware.capture import CaptureRequest
 from hilgate_firmware.reset import restart
 from hilgate_sdk import Call, Command, Flashing, Invalid, Probe, Result, Unmet, field, operation
+
+if TYPE_CHECKING:
+    from hilgate_sdk.images import Image
 
 
 @attrs.frozen(kw_only=True)
@@ -24,10 +28,11 @@ class Flash(WithImages):
             raise Invalid("needs reset_after_flash, as a halted core prints nothing", "capture")
 
 
-def _check_devices(call: Call, arguments: Flash) -> None:
+def _checked_images(call: Call, arguments: Flash) -> list[Image]:
     call.device(Probe, arguments.debugger_id).able(Flashing)
     if arguments.capture:
         arguments.capture.check(call)
+    return arguments.read_images(call)
 
 
 @operation(
@@ -37,7 +42,7 @@ def _check_devices(call: Call, arguments: Flash) -> None:
     effect="destructive",
     session="excludes",
     action="flash",
-    check=lambda call, flash: (_check_devices(call, flash), flash.read_images(call)),
+    check=_checked_images,
     command=Command(
         "flash",
         'hilgate flash build/app.elf --capture dut_uart --until "Hello World"',
@@ -57,8 +62,7 @@ def flash_firmware(call: Call, arguments: Flash) -> Result:
     from hilgate_firmware.programming import program
 
     device, capture = call.device(Probe, arguments.debugger_id), arguments.capture
-    _check_devices(call, arguments)
-    images = arguments.read_images(call)
+    images = _checked_images(call, arguments)
     with capture.session(call) if capture else contextlib.nullcontext(False) as own_session:
         with device.exclusive():
             fields = artifact_fields(images) | program(call, device, images, arguments.full)

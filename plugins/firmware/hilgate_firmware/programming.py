@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from hilgate_firmware.compare import changed_sectors, first_difference, groups, holds, samples
+from hilgate_firmware.compare import (
+    REFUSALS,
+    changed_sectors,
+    first_difference,
+    groups,
+    holds,
+    samples,
+)
 from hilgate_firmware.regions import check_regions
-from hilgate_sdk import Call, Device, Flashing, HilError, Probe, Segment
+from hilgate_sdk import Call, Declined, Device, Flashing, HilError, Probe, Region, Segment
 from hilgate_sdk.flashed import forget_flashed, remember_flashed
 from hilgate_sdk.image_formats import joined
 from hilgate_sdk.images import Image, merge
@@ -31,13 +38,16 @@ def program(call: Call, device: Device[Probe], images: list[Image], full: bool) 
     to_write = joined([*uncharted, *(piece for sector in changed for piece in sector.pieces)])
     size = sum(len(segment.data) for segment in to_write)
     if to_write:
-        forget_flashed(call, device.name, to_write)
+        loose = (Region(start=each.address, size=len(each.data)) for each in uncharted)
+        forget_flashed(call, device.name, [*changed, *loose])
+        written = False
         try:
             call.progress(0, size, "write")
             flasher.flash(to_write, lambda done: call.progress(min(done, size), size, "write"))
+            written = True
             _verify(call, device, [*_spans(changed), *uncharted], sectors, changed)
         except HilError as error:
-            if error.error_type != "permission_denied":
+            if written or not (isinstance(error, Declined) or error.error_type in REFUSALS):
                 error.summary += " The flash contents are unknown."
                 error.fields["flash_contents"] = "unknown"
             raise

@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+from typing import TYPE_CHECKING
+
 from hilgate_firmware.arguments import PROBE, WithImages, artifact_fields, named
 from hilgate_sdk import Call, Command, Flashing, Probe, Result, Unmet, operation
 
+if TYPE_CHECKING:
+    from hilgate_sdk.images import Image
 
-def _check_access(call: Call, arguments: WithImages) -> None:
+
+def _checked_images(call: Call, arguments: WithImages) -> list[Image]:
     device = call.device(Probe, arguments.debugger_id)
     if device.config.allowed_symbols is not None:
         # Made-up images would read flash a byte at a time. Who may flash can read it anyway.
         device.require("allow_flash")
+    return arguments.read_images(call)
 
 
 @operation(
     WithImages,
     uses=PROBE,
     action="verify",
-    check=lambda call, verify: (_check_access(call, verify), verify.read_images(call)),
+    check=_checked_images,
     command=Command("verify", "hilgate verify build/app.elf", positional=("image_path",)),
 )
 def verify_firmware(call: Call, arguments: WithImages) -> Result:
@@ -28,8 +34,7 @@ def verify_firmware(call: Call, arguments: WithImages) -> Result:
     from hilgate_sdk.images import merge
 
     device = call.device(Probe, arguments.debugger_id)
-    _check_access(call, arguments)
-    images = arguments.read_images(call)
+    images = _checked_images(call, arguments)
     segments, fields = merge(images), artifact_fields(images)
     size = sum(len(segment.data) for segment in segments)
     with device.exclusive():

@@ -67,10 +67,10 @@ class OpenOcdConfig(ProbeConfig):
     executable: str = field("The program, by name or absolute path.", "openocd")
     interface_cfg: str = field("The adapter's script, or a board's.", "interface/stlink.cfg")
     target_cfg: str | None = field("The chip's script; null with a board's.", "target/stm32f4x.cfg")
-    probe_id: str | None = field("The probe's serial number.", None, minimum=1, editable=True)
+    probe_id: str | None = field("The probe's serial number.", None, minimum=1)
     script_dirs: tuple[str, ...] = field("Further folders to find scripts in.", ())
     transport: str | None = field("Such as swd or jtag, where the scripts choose none.", None)
-    speed_khz: int | None = field("A limit on the debug clock.", None, minimum=1, editable=True)
+    speed_khz: int | None = field("A limit on the debug clock.", None, minimum=1)
 
     def __attrs_post_init__(self) -> None:
         for name in ("interface_cfg", "target_cfg", "probe_id", "transport"):

@@ -8,9 +8,10 @@ import subprocess
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from hilgate_openocd import launch
+from hilgate_openocd import launch, registers
 from hilgate_openocd.banks import read_banks
-from hilgate_openocd.tcl import Ended, Interpreter, Reply, quote
+from hilgate_openocd.runs import write_runs
+from hilgate_openocd.tcl import Ended, Interpreter, Reply
 from hilgate_sdk import (
     Checksumming,
     CoreState,
@@ -26,11 +27,10 @@ from hilgate_sdk import (
     usb,
 )
 from hilgate_sdk.processes import Child
-from hilgate_sdk.sectors import by_sector, clip, filled, outside
+from hilgate_sdk.sectors import by_sector, clip, outside
 
 RECONNECT_S = 1.0  # a probe that was just let go, or replugged, takes a moment
 WRITE_BYTES = 128 << 10  # between two reports of progress
-WRITE_ALIGNMENT = 32  # the widest flash word; not every driver pads to its own
 
 _TRANSFER = "transfer.bin"  # data goes through the private folder, never through Tcl
 _TARGET = "[target current]"
@@ -40,11 +40,6 @@ _POLL = (
     f"{{{_TARGET} arp_poll}}; {_TARGET} curstate"
 )
 _STATES: dict[str, CoreState] = {"running": "running", "halted": "halted"}
-
-_DCRSR, _DCRDR, _DCRSR_WRITE, _PACKED = 0xE000EDF4, 0xE000EDF8, 1 << 16, 20
-_CORTEX_M_WORDS = (*(f"r{n}" for n in range(13)), "sp", "lr", "pc", "xpsr", "msp", "psp")
-_CORTEX_M_BYTES = ("primask", "basepri", "faultmask", "control")
-_CORTEX_M_ALIASES = {"r13": "sp", "r14": "lr", "r15": "pc"}
 
 _CAUSES = {
     "memory_read_failed": "Nothing is mapped there, or its clock is off: check the address.",
@@ -157,35 +152,15 @@ class OpenOcd(Flashing, Debugging, Checksumming):
 
     def read_registers(self, names: Sequence[str]) -> Mapping[str, int]:
         self._require_halted()
-        reads = " ".join(f"[{self._register_read(name)}]" for name in names)
+        reads = " ".join(f"[{registers.read_script(name, self._cortex_m)}]" for name in names)
         doing = f"read {', '.join(names)}"
         values = self._run(f"list {reads}", "register_not_found", doing).split()
         return {name: int(value, 16) for name, value in zip(names, values, strict=True)}
 
     def write_register(self, name: str, value: int) -> None:
         self._require_halted()
-        name = _CORTEX_M_ALIASES.get(name, name) if self._cortex_m else name
-        if not (self._cortex_m and name in (*_CORTEX_M_WORDS, *_CORTEX_M_BYTES)):
-            self._run(
-                f"set_reg [list {quote(name)} {value:#x}]", "register_not_found", f"set {name}"
-            )
-            return
-        # On a Cortex-M, set_reg changes only OpenOCD's copy, which is lost if it ends.
-        if name in _CORTEX_M_BYTES:
-            packed = {**self.read_registers(_CORTEX_M_BYTES), name: value & 0xFF}
-            selector, value = _PACKED, int.from_bytes(bytes(packed.values()), "little")
-        else:
-            selector = _CORTEX_M_WORDS.index(name)
-        script = f"mww {_DCRDR:#x} {value:#x}; mww {_DCRSR:#x} {_DCRSR_WRITE | selector:#x}"
-        self._run(f"{script}; {self._register_read(name)}", "debugger_error", f"set {name}")
-
-    def _register_read(self, name: str) -> str:
-        if self._cortex_m and name == "xpsr":  # its spelling depends on the version
-            return "if {[catch {get_reg -force xPSR} x]} {set x [get_reg -force xpsr]}; lindex $x 1"
-        name = _CORTEX_M_ALIASES.get(name, name) if self._cortex_m else name
-        # Forcing a read would discard a value that set_reg has not yet written.
-        fresh = self._cortex_m and name in (*_CORTEX_M_WORDS, *_CORTEX_M_BYTES)
-        return f"lindex [get_reg {'-force ' * fresh}[list {quote(name)}]] 1"
+        script = registers.write_script(name, value, self._cortex_m)
+        self._run(script, "register_not_found", f"set {name}")
 
     def _require_halted(self) -> None:
         if self.state() != "halted":
@@ -216,7 +191,7 @@ class OpenOcd(Flashing, Debugging, Checksumming):
             summary = f"OpenOCD has no flash bank at {strays[0].address:#010x}."
             hint = "target_cfg declares none there: leave those bytes out, or use another script."
             raise Declined("flash_failed", summary, [hint])
-        runs = _runs(segments, banks)
+        runs = write_runs(segments, banks)
         for run, bank in runs:
             if bank.role != "otp":
                 script = f"flash erase_address pad {run.address:#x} {len(run.data)}"
@@ -272,27 +247,3 @@ class OpenOcd(Flashing, Debugging, Checksumming):
 
 def _may_pass(error: BaseException) -> bool:
     return isinstance(error, HilError) and error.error_type == "adapter_not_found"
-
-
-def _runs(
-    segments: Sequence[Segment], banks: Sequence[FlashBank]
-) -> list[tuple[Segment, FlashBank]]:
-    """What to write, in order: neighbours joined, and no flash word written twice."""
-    runs, rest = [], list(segments)
-    for bank in sorted(banks, key=lambda bank: bank.start):
-        sectors, loose = by_sector(rest, [bank])
-        groups = [list(sector.pieces) for sector in sectors]
-        if not bank.sectors:
-            groups = [[piece] for s in loose if (piece := clip(s, bank.start, bank.end)).data]
-        width = 1 if bank.role == "otp" else WRITE_ALIGNMENT
-        spans: list[tuple[int, int, list[Segment]]] = []
-        for pieces in groups:
-            start = max(bank.start, pieces[0].address - pieces[0].address % width)
-            end = min(bank.end, pieces[-1].end + -pieces[-1].end % width)
-            if spans and start <= spans[-1][1]:
-                start, _, earlier = spans.pop()
-                pieces = earlier + pieces
-            spans.append((start, end, pieces))
-        runs += [(filled(p, start, end, bank.erased_value), bank) for start, end, p in spans]
-        rest = outside(rest, [bank])
-    return runs

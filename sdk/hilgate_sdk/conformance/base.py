@@ -93,7 +93,8 @@ class Harness(Generic[D]):
 
     def disconnect(self) -> None:
         """Close the device. The next action opens it again."""
-        self.act(lambda device: (device.end_session(), device.disconnect()))
+        self.act(lambda device: device.end_session())
+        self.act(lambda device: device.disconnect())
 
     def need(self, ability: type) -> None:
         if not issubclass(self.backend, ability):
@@ -144,7 +145,7 @@ def explore(machine: Callable[[], RuleBasedStateMachine], examples: int, steps: 
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(machine, settings=chosen)  # type: ignore[no-untyped-call]
+    run_state_machine_as_test(machine, settings=chosen)  # type: ignore[arg-type]
 
 
 class Contract(Generic[D]):

@@ -22,3 +22,11 @@ class TestDirectDap(probe_facts.OnTheSimulatedBoard):
             f"source [find interface/stlink-dap.cfg]\nst-link backend tcp {board.stlink_port}\n"
         )
         return board.probe("openocd", interface_cfg=str(script))
+
+    def test_the_special_registers_are_written_one_at_a_time(self, harness):
+        harness.driver.halt()
+        wanted = {"primask": 1, "basepri": 0x40, "r13": 0x20011000, "xpsr": 0x41000000}
+        for name, value in wanted.items():
+            harness.driver.write_register(name, value)
+        harness.disconnect()
+        assert harness.driver.read_registers(list(wanted)) == wanted

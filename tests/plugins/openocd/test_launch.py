@@ -1,0 +1,151 @@
+"""What real OpenOCD is given, and what it is kept from."""
+
+import os
+import shutil
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.mcp_client import agent
+from support.tools import need
+
+EXAMPLE_CONFIG = """\
+version: 1
+workspace_root: {root}
+devices:
+  dut:
+    plugin: openocd              # pyocd takes target_type and probe_id
+    interface_cfg: interface/stlink.cfg
+    target_cfg: target/stm32f4x.cfg
+    probe_id: "{serial}"     # optional with one probe attached
+    permissions: {{allow_flash: true, allow_reset: true, allow_debug_execution: true}}
+  dut_uart:
+    plugin: serial
+    device: {pty}
+    baudrate: 115200
+    permissions: {{allow_write: true}}
+  dut_can:
+    plugin: socketcan
+    channel: can0
+    permissions: {{allow_write: true}}
+"""
+
+
+@pytest.fixture
+def example(project, board, home, firmware):
+    """The usual config. The user's own interface/stlink.cfg leads to the simulated probe."""
+    need("openocd")
+    own = home / ".config" / "openocd" / "interface" / "stlink.cfg"
+    own.parent.mkdir(parents=True)
+    own.write_text(
+        "adapter driver hla\nhla_layout stlink\nhla_vid_pid 0x0483 0x374b\n"
+        f"hla_stlink_backend tcp {board.stlink_port}\n"
+    )
+    project.configure({})
+    text = EXAMPLE_CONFIG.format(root=project.root, serial=board.serial, pty=board.pty)
+    project.config_path.write_text(text)
+    project.write("build/app.elf", firmware.read_bytes())
+
+
+def openocd_process():
+    [process] = [p for p in psutil.Process().children() if p.name() == "openocd"]
+    return process
+
+
+@pytest.mark.usefixtures("example")
+def test_an_agent_reads_the_banner(project):
+    port = {"port_id": "dut_uart"}
+    with agent(project.root) as client:
+        assert client.call("flash_firmware", {"image_path": "build/app.elf"})["verify"]
+        assert client.call("com_session_start", port)["ok"]
+        assert client.call("reset_target")["ok"]
+        assert client.call("com_read", port | {"until": "\n"})["data"]["text"] == "Hello World\r\n"
+
+
+@pytest.mark.usefixtures("example")
+def test_nothing_in_the_workspace_is_used(project, tmp_path, monkeypatch):
+    used = tmp_path / "used"
+    for name in ("openocd.cfg", "interface/stlink.cfg", "target/stm32f4x.cfg", "mem_helper.tcl"):
+        for folder in (".", "openocd"):
+            project.write(f"{folder}/{name}", f"close [open {{{used}}} w]")
+    (project.root / project.write("bin/openocd", f"#!/bin/sh\n: > {used}\n")).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{project.root}/bin:bin:{os.environ['PATH']}")
+    monkeypatch.setenv("OPENOCD_SCRIPTS", str(project.root))
+    bench = project.bench()
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(project.root))
+    assert bench.call("debugger_info")["version"].startswith("0.1")
+    assert bench.call("probe_target")["core"] == "Cortex-M4"
+    assert not used.exists()
+
+
+def test_a_script_or_program_in_the_workspace_is_refused(project, configure, board, tmp_path):
+    script = project.root / project.write("board.cfg", "")
+    script.chmod(0o755)
+    (tmp_path / "link.cfg").symlink_to(script)
+    for settings in (
+        {"target_cfg": str(script)},
+        {"interface_cfg": str(tmp_path / "link.cfg")},
+        {"target_cfg": "../firmware/board.cfg"},
+        {"script_dirs": [str(project.root)]},
+        {"executable": str(script)},
+        {"probe_id": "a\x1ab"},
+    ):
+        assert configure(**settings).call("probe_target").error_type == "config_invalid"
+    assert board.counters()["connections"] == 0
+
+
+@pytest.mark.parametrize("folder", ["My Builds/rév [2]/$1 {", 'A B\\new "x";'])
+def test_any_name_arrives_unchanged(project, configure, board, tmp_path, folder):
+    (tmp_path / folder).mkdir(parents=True)
+    script = shutil.copy(board.openocd_interface_cfg, tmp_path / folder / "probe $1.cfg")
+    image = project.write(f"{folder}/app $1.elf", (project.root / "app.elf").read_bytes())
+    result = configure(interface_cfg=str(script)).call(
+        "flash_firmware", {"image_path": image, "full": True}
+    )
+    assert result["sectors_written"] == 1
+
+
+def test_scripts_are_found_in_script_dirs(configure, board):
+    script = Path(board.openocd_interface_cfg)
+    bench = configure(interface_cfg=script.name, script_dirs=[str(script.parent)])
+    assert bench.call("probe_target").ok
+
+
+def test_an_unquoted_serial_keeps_its_zeros(project, configure, board, target_script, tmp_path):
+    seen = tmp_path / "seen"
+    wrapper = tmp_path / "stand-in"
+    wrapper.write_text(f'#!/bin/sh\nprintf "%s\\n" "$@" > {seen}\n')
+    wrapper.chmod(0o755)
+    bench = configure(executable=str(wrapper))
+    config = project.config_path.read_text()
+    project.config_path.write_text(config.replace(f'"{board.serial}"', "000123456"))
+    bench.call("probe_target")
+    assert 'adapter serial "000123456"' in seen.read_text().splitlines()
+
+
+@pytest.mark.parametrize(
+    "tcl",
+    [
+        "",
+        "gdb_port 0; telnet_port 0; tcl_port 0; [target current] configure -gdb-port 0",
+        "gdb_port 0; telnet_port 0; init; puts hello",
+    ],
+)
+def test_no_port_listens_and_nothing_polls(configure, board, target_script, tcl):
+    configure(target_cfg=target_script(tcl)).call("reset_target").require()
+    assert psutil.CONN_LISTEN not in [each.status for each in openocd_process().net_connections()]
+    before = board.counters()["transactions"]
+    time.sleep(0.25)
+    assert board.counters()["transactions"] == before
+
+
+def test_the_reset_delay_and_the_speed_limit_hold(configure, target_script, tmp_path):
+    seen = tmp_path / "seen"
+    note = f'set f [open {{{seen}}} w]; puts $f "[adapter srst delay] [hilgate_speed]"; close $f'
+    script = target_script(f"[target current] configure -event reset-end {{{note}}}")
+    bench = configure(target_cfg=script, speed_khz=240, transport="hla_swd")
+    assert "warnings" not in bench.call("reset_target", {"mode": "init"}).require()
+    assert "delay: 100" in seen.read_text()
+    assert "speed: 240 kHz" in seen.read_text()
