@@ -8,7 +8,16 @@ from typing import Any
 
 import attrs
 
-from hilgate_plans.model import BUILT_IN, KeyPath, Plan, PlanKeys, Step, actions, routing_keys
+from hilgate_plans.model import (
+    BUILT_IN,
+    MAX_PROBLEMS,
+    KeyPath,
+    Plan,
+    PlanKeys,
+    Step,
+    actions,
+    routing_keys,
+)
 from hilgate_plans.order import order_problems
 from hilgate_plans.values import Values
 from hilgate_sdk import (
@@ -27,7 +36,6 @@ from hilgate_sdk import (
 
 MAX_BYTES = 1 << 20
 MAX_STEPS = 10_000
-MAX_PROBLEMS = 50
 DEFAULT_PATHS = (".agentic-hil/testconfig.yaml", "testconfig.yaml")
 
 
@@ -56,7 +64,10 @@ def load_plan(
         raise _refusal(path, [(error.line or 1, Problem((), error.message))]) from None
     if not isinstance(document.data, dict):
         raise _refusal(path, [(1, Problem((), "a plan is a mapping with version and steps"))])
-    loader = _Loader(document, given, actions(operations))
+    try:
+        loader = _Loader(document, given, actions(operations))
+    except Invalid as past_a_limit:
+        raise _refusal(path, [(1, past_a_limit.problems[0])]) from None
     if loader.problems:
         problems = [(document.line(each.path), each) for each in dict.fromkeys(loader.problems)]
         raise _refusal(path, sorted(problems, key=lambda pair: pair[0]))
@@ -70,7 +81,7 @@ def _refusal(path: str, problems: Sequence[tuple[int, Problem]]) -> Misuse:
     place = {"field": first.field, "line": line, "summary": first.message}
     if len(first.path) > 1 and isinstance(index := first.path[1], int):
         place["step"] = index + 1
-    more = f" (and {len(problems) - 1} more)" if len(problems) > 1 else ""
+    more = f" (and {len(lines) - 1} more)" if len(problems) > 1 else ""
     hint = "Correct the plan; nothing was run. `hilgate test-schema` lists every action and key."
     return Misuse(
         "test_config_invalid", lines[0] + more, [hint], problems=lines, validation_error=place
@@ -89,8 +100,7 @@ class _Loader:
         defaults = top["values"] if isinstance(top.get("values"), dict) else {}
         self._values = Values({k: v for k, v in defaults.items() if isinstance(v, str)} | {**given})
         self.steps = self._steps(top.get("steps"), ("steps",))
-        if self._count > MAX_STEPS:
-            self.problems = [Problem(("steps",), f"has more than the limit of {MAX_STEPS} steps")]
+        if len(self.problems) >= MAX_PROBLEMS:
             return
         self.problems += order_problems(self.steps)
         for name in given:  # a misspelt name would leave the default in force
@@ -105,10 +115,12 @@ class _Loader:
             return ()
         self._count += len(written)
         if self._count > MAX_STEPS:
-            return ()
+            raise Invalid(f"has more than the limit of {MAX_STEPS} steps", "steps")
         return tuple(filter(None, (self._step(w, (*path, i)) for i, w in enumerate(written))))
 
     def _step(self, written: object, path: KeyPath) -> Step | None:
+        if len(self.problems) >= MAX_PROBLEMS:
+            return None
         if not isinstance(written, dict) or not isinstance(action := written.get("action"), str):
             self.problems.append(Problem(path, "needs an action, as in {action: reset}"))
             return None

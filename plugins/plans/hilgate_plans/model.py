@@ -9,6 +9,8 @@ import attrs
 
 from hilgate_sdk import Invalid, Operation, field
 
+MAX_PROBLEMS = 50  # the search ends there, as each suggestion takes time
+
 KeyPath = tuple[str | int, ...]
 
 
@@ -16,7 +18,7 @@ KeyPath = tuple[str | int, ...]
 class PlanKeys:
     version: int = field("The plan format; 2 to 6 are read alike.", minimum=2, maximum=6)
     name: str | None = field("The name in reports; by default the file's.", None, maximum=200)
-    values: dict[str, str] | None = field("The default for each ${name}; --set wins.", None)
+    values: dict[str, str] | None = field("The default for each ${name}.", None, maximum=1000)
     steps: list[Any] = field("What to do, in order.", minimum=1)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Sequence
 
-from hilgate_plans.model import Step, walk
+from hilgate_plans.model import MAX_PROBLEMS, Step, walk
 from hilgate_sdk import Problem, Stream, Uses, suggest
 
 
@@ -39,6 +39,8 @@ class _Order:
 
     def follow(self, steps: Sequence[Step], again: bool) -> None:
         for step in steps:
+            if len(self.problems) >= MAX_PROBLEMS:
+                return
             if step.steps:
                 before = set(self._open)
                 self.follow(step.steps, again)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import attrs
@@ -145,9 +145,9 @@ class Stepper:
         for warning in result.get("warnings", ()):
             if len(self.warnings) < MAX_WARNINGS:
                 self.warnings[warning] = None
-        image = result.get("artifact") or self._call.detail.get("artifact")
-        if isinstance(image, Mapping) and "sha256" in image and len(self.images) < MAX_IMAGES:
-            self.images[str(image.get("path")), image["sha256"]] = None
+        for image in _images({**self._call.detail, **result}):
+            if len(self.images) < MAX_IMAGES:
+                self.images[image] = None
 
     def _announce(self, record: StepRecord, iteration: tuple[int, ...]) -> None:
         if iteration and now() - self._shown_at < PROGRESS_EVERY_S:
@@ -176,6 +176,15 @@ def as_result(error: Exception, device: str) -> Result:
         hint = "This is a fault in hilgate or a plugin: report it, with the run's report."
         error = HilError("internal_error", f"{device}: {type(error).__name__}: {error}", [hint])
     return error.result()
+
+
+def _images(fields: object) -> Iterator[tuple[str, str]]:
+    """The path and hash of each image that a result, or the session in it, names."""
+    if isinstance(fields, dict):
+        for image in (fields.get("artifact"), *fields.get("artifacts", ())):
+            if isinstance(image, dict) and "sha256" in image:
+                yield str(image.get("path")), str(image["sha256"])
+        yield from _images(fields.get("session"))
 
 
 def _doubt(result: Result) -> Result | None:

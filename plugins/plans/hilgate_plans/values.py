@@ -6,18 +6,19 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from hilgate_plans.model import KeyPath
-from hilgate_sdk import Problem, suggest
+from hilgate_plans.model import MAX_PROBLEMS, KeyPath
+from hilgate_sdk import Invalid, Problem, suggest
 
-MAX_FILLED_CHARACTERS = 16 << 20
-_PLACEHOLDER = re.compile(r"\$(\$?)\{([A-Za-z_][\w.-]*)\}")
+MAX_CHARACTERS = 16 << 20
+MAX_SUGGESTED = 200
+_PLACEHOLDER = re.compile(r"\$(\$?)\{([A-Za-z_][\w.-]{0,63})\}")
 _PATTERN_KEYS = ("pattern", "fail_on")
 
 
 class Values:
     def __init__(self, values: Mapping[str, str]) -> None:
         self._values = values
-        self._filled = 0
+        self._characters = 0
         self.used: set[str] = set()
 
     def fill(self, value: Any, path: KeyPath, problems: list[Problem]) -> Any:
@@ -28,6 +29,7 @@ class Values:
         if value is None:  # read as absent, an empty `comparator:` would pass whatever came
             problems.append(Problem(path, "is empty; give it a value, in quotes if it is null"))
             return None
+        self._count(value)
         return _PLACEHOLDER.sub(lambda found: self._text(found, path, problems), value)
 
     def _text(self, found: re.Match[str], path: KeyPath, problems: list[Problem]) -> str:
@@ -35,16 +37,22 @@ class Values:
         if escaped:
             return found[0][1:]
         self.used.add(name)
+        if len(problems) >= MAX_PROBLEMS:
+            return found[0]
         if name not in self._values:
-            known = f"; {suggest(name, self._values)}" if self._values else ""
+            known = f"; {suggest(name, list(self._values)[:MAX_SUGGESTED])}" if self._values else ""
             advice = f"give it under values or with --set, or write ${found[0]} for that very text"
             problems.append(Problem(path, f"{found[0]} has no value: {advice}{known}"))
             return found[0]
         text = self._values[name]
-        self._filled += len(text)
-        if self._filled > MAX_FILLED_CHARACTERS:
-            limit = f"{MAX_FILLED_CHARACTERS >> 20} MiB"
-            problems.append(Problem((), f"the filled-in values exceed the limit of {limit}"))
-            return ""
+        self._count(text)
         key = next(key for key in reversed(path) if isinstance(key, str))
         return re.escape(text) if key in _PATTERN_KEYS else text
+
+    def _count(self, text: str) -> None:
+        self._characters += len(text)
+        if self._characters > MAX_CHARACTERS:
+            limit = f"{MAX_CHARACTERS >> 20} MiB"
+            raise Invalid(
+                f"with values and aliases filled in, they exceed the limit of {limit}", "steps"
+            )
