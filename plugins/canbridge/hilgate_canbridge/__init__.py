@@ -1,0 +1,1 @@
+"""The `canbridge` backend: an adapter behind a program of your own."""

@@ -1,0 +1,1 @@
+"""The `pcan` backend: a PEAK adapter, through PCAN-Basic."""

@@ -1,0 +1,1 @@
+"""The `socketcan` backend: a CAN network interface of Linux."""

@@ -1,0 +1,161 @@
+"""A PEAK adapter. python-can drives it; this adds the checks and the states that it passes over."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import attrs
+
+from hilgate_sdk import Declined, Found, HilError, field, suggest
+from hilgate_sdk.can import BUS_OFF, BusConfig, listen_only_refused
+from hilgate_sdk.can_adapters import PythonCanBus
+
+if TYPE_CHECKING:
+    import can
+
+FD_CLOCK_HZ = 80_000_000
+
+# PCAN-Basic's status bits and message types.
+_OK, _EMPTY, _OVERRUNS, _SEND_QUEUE_FULL = 0, 0x20, 0x02 | 0x40, 0x01 | 0x80
+_STATES = ((0x10, BUS_OFF), (0x40000, "error_passive"), (0x04 | 0x08, "error_warning"))
+_STATE_BITS = sum(bits for bits, _ in _STATES)
+_ERROR_FRAME, _STATUS_MESSAGE = 0x40, 0x80
+_STATUS_ID = 1 << 28  # marks the error frames that we make from a status
+
+
+@attrs.frozen(kw_only=True)
+class PcanConfig(BusConfig):
+    channel: str = field("PCAN-Basic's name of the channel.", "PCAN_USBBUS1", editable=True)
+    sample_point: float = field("For CAN FD, in percent of a bit.", 80.0, minimum=50, maximum=95)
+
+
+class Pcan(PythonCanBus):
+    """A PEAK-System adapter."""
+
+    config_class = PcanConfig
+    config: PcanConfig
+
+    @classmethod
+    def discover(cls) -> Sequence[Found]:
+        from can.interfaces.pcan import PcanBus
+
+        if _library_is_in(Path.cwd().resolve()):
+            return ()
+        return [
+            Found(f"{found.get('device_name', 'PCAN')} adapter", {"channel": found["channel"]})
+            for found in PcanBus._detect_available_configs()  # type: ignore[no-untyped-call]
+        ]
+
+    def identity(self) -> str:
+        return f"pcan:{self.config.channel.upper()}"
+
+    def arguments(self) -> dict[str, Any]:
+        import can
+        from can.interfaces.pcan.basic import PCAN_BITRATES, PCAN_CHANNEL_NAMES
+
+        config, channel = self.config, self.config.channel.upper()
+        if channel not in PCAN_CHANNEL_NAMES:
+            names = [name.lower() for name in PCAN_CHANNEL_NAMES if "USB" in name]
+            raise _unusable(f"There is no channel {channel}; {suggest(channel, names)}")
+        if _library_is_in(self.host.workspace):
+            raise _unusable("PCAN-Basic is found in the workspace, where nothing is executed.")
+        state = can.BusState.PASSIVE if config.passive else can.BusState.ACTIVE
+        arguments = {"interface": "pcan", "channel": channel, "state": state}
+        if config.fd:
+            point, data_rate = config.sample_point, config.data_bitrate or config.bitrate
+            try:
+                timing = can.BitTimingFd.from_sample_point(
+                    FD_CLOCK_HZ, config.bitrate, point, data_rate, point
+                )
+            except ValueError as error:
+                raise _unusable(f"These bit rates cannot be set: {error}") from None
+            return {**arguments, "timing": timing}
+        if config.bitrate not in PCAN_BITRATES:  # python-can would take 500 kbit/s instead
+            rates = ", ".join(map(str, sorted(PCAN_BITRATES)))
+            raise _unusable(f"PCAN has no bit rate {config.bitrate}; it has {rates}.")
+        return {**arguments, "bitrate": config.bitrate}
+
+    def open_failure(self, error: Exception) -> HilError:
+        if isinstance(error, OSError):
+            hint = "Install PEAK's PCAN-Basic (PCBUSB on macOS). On Linux, socketcan needs none."
+            return Declined("can_adapter_not_found", f"PCAN-Basic does not load: {error}", [hint])
+        return super().open_failure(error)
+
+    def confirm(self) -> None:
+        from can.interfaces.pcan.basic import PCAN_LISTEN_ONLY
+
+        self._state = self._write_status = _OK
+        library = self._library
+        library.Read, library.ReadFD = map(self._with_states, (library.Read, library.ReadFD))
+        library.Write, library.WriteFD = map(self._with_status, (library.Write, library.WriteFD))
+        # python-can ignores a driver that refuses the mode.
+        if self.config.passive and self._value(PCAN_LISTEN_ONLY) != 1:
+            raise listen_only_refused("the PCAN driver did not enter listen-only mode")
+
+    @property
+    def _library(self) -> Any:
+        return self.bus.m_objPCANBasic  # type: ignore[attr-defined]
+
+    def _value(self, parameter: object) -> int | None:
+        status, value = self._library.GetValue(self.bus.m_PcanHandle, parameter)  # type: ignore[attr-defined]
+        return value if status == _OK else None
+
+    def descriptor(self) -> int | None:
+        from can.interfaces.pcan.basic import PCAN_RECEIVE_EVENT
+
+        return self._value(PCAN_RECEIVE_EVENT) if sys.platform == "linux" else None
+
+    def _with_states(self, read: Callable[[object], Any]) -> Callable[[object], Any]:
+        """python-can takes a status message for a data frame, and logs or raises a bus state."""
+
+        def read_with_states(channel: object) -> Any:
+            status, message, stamp = read(channel)
+            if status == _OK and message.MSGTYPE & _STATUS_MESSAGE:
+                status = int.from_bytes(bytes(message.DATA[:4]), "big")
+            elif status & ~(_STATE_BITS | _OVERRUNS | _EMPTY) or status in (_OK, _EMPTY):
+                return status, message, stamp
+            elif status & ~_EMPTY == self._state:  # it is repeated for as long as it lasts
+                return _EMPTY, message, stamp
+            self._state = status & _STATE_BITS
+            message.MSGTYPE, message.ID = _ERROR_FRAME, _STATUS_ID | status
+            return _OK, message, stamp
+
+        return read_with_states
+
+    def _with_status(self, write: Callable[..., int]) -> Callable[..., int]:
+        """python-can's error has only the text of the status."""
+
+        def write_with_status(*arguments: object) -> int:
+            self._write_status = write(*arguments)
+            return self._write_status
+
+        return write_with_status
+
+    def error_name(self, message: can.Message) -> str:
+        status = message.arbitration_id
+        if not status & _STATUS_ID:
+            return "error_frame"
+        if status & _OVERRUNS:
+            self.missed("the PCAN driver's receive queue overflowed")
+        otherwise = "error_frame" if status & _OVERRUNS else "error_active"
+        return next((name for bits, name in _STATES if status & bits), otherwise)
+
+    def was_declined(self, error: can.CanError) -> bool:
+        return bool(self._write_status & _SEND_QUEUE_FULL)
+
+
+def _library_is_in(workspace: Path) -> bool:
+    """Windows looks for it along PATH, which can lead into the workspace."""
+    from ctypes.util import find_library
+
+    from hilgate_sdk.processes import in_workspace
+
+    found = find_library("PCANBasic") if sys.platform == "win32" else None
+    return found is not None and in_workspace(Path(found).absolute(), workspace)
+
+
+def _unusable(summary: str) -> Declined:
+    return Declined("can_adapter_open_failed", summary, ["Correct the bus's config."])
