@@ -1,0 +1,1 @@
+"""The backend for ST-Link probes through the command line of STM32CubeProgrammer."""
