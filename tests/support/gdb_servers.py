@@ -16,7 +16,7 @@ def openocd_on_a_pipe(board):
     command = [need("openocd"), *(word for text in commands for word in ("-c", text))]
     command += ["-f", board.openocd_interface_cfg, "-f", "target/stm32f4x.cfg"]
     command += ["-c", "adapter srst delay 0"]
-    settings = {"command": command, "reset_command": "reset halt", "probe_id": board.serial}
+    settings = {"command": command, "probe_id": board.serial}
     return {"plugin": "gdb", "permissions": PERMISSIONS, **settings}
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support import counting
+from support import probe_facts
 from support.board import PROBE_PERMISSIONS
 from support.project import eventually
 from support.tools import need
@@ -131,7 +131,7 @@ def assemble_riscv(tmp_path_factory):
 
 @pytest.fixture
 def qemu_arm(compile_firmware):
-    with Qemu(ARM, compile_firmware(counting.SOURCE)) as machine:
+    with Qemu(ARM, compile_firmware(probe_facts.COUNTING)) as machine:
         yield machine
 
 

@@ -20,7 +20,7 @@ class CoreControl:
         # QEMU reads single registers only for a client that has fetched their description.
         described = describe_core(lambda name: remote.read_document("features", name))
         self.architecture, self._registers = described.architecture, described.registers
-        self._order: Literal["big", "little"] = (
+        self.byte_order: Literal["big", "little"] = (
             "big" if self.architecture.startswith(("powerpc", "m68k", "sparc")) else "little"
         )
         self.breakpoints: set[int] = set()
@@ -70,13 +70,13 @@ class CoreControl:
         reply = self._remote.request(b"p%x" % self._register(name).number)
         if not reply or is_error(reply) or b"x" in reply:
             raise _refused(f"read the register {name}")
-        return int.from_bytes(from_hex(reply), self._order)
+        return int.from_bytes(from_hex(reply), self.byte_order)
 
     def write_register(self, name: str, value: int) -> None:
         register = self._register(name)
         if not 0 <= value < 1 << 8 * register.size:
             raise Declined("invalid_argument", f"{value:#x} does not fit the register {name}.")
-        digits = value.to_bytes(register.size, self._order).hex().encode()
+        digits = value.to_bytes(register.size, self.byte_order).hex().encode()
         if self._remote.request(b"P%x=%b" % (register.number, digits)) != b"OK":
             raise _refused(f"write the register {name}")
 

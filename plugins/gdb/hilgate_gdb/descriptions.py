@@ -104,20 +104,19 @@ def banks_of_memory_map(document: bytes) -> list[FlashBank]:
         elif memory and element.attributes.get("name") == "blocksize":
             regions.append((memory.number("start"), memory.number("length"), element.number()))
     runs: list[tuple[int, list[int]]] = []
+    uncharted: list[FlashBank] = []
     count, end = 0, None
-    for start, length, block in sorted(regions):
-        if (
-            not 0 < block <= length
-            or length % block
-            or (count := count + length // block) > MAX_SECTORS
-        ):
-            raise malformed(f"a memory map with unusable sectors at {start:#x}")
+    for start, length, block in sorted(region for region in regions if region[1]):
+        if not block or length % block or count + length // block > MAX_SECTORS:
+            uncharted.append(FlashBank(start=start, size=length, name="flash", role="other"))
+            continue
+        count += length // block
         if start != end:
             runs.append((start, []))
         runs[-1][1].extend([block] * (length // block))
         end = start + length
     main = next((sectors for _, sectors in runs if sum(sectors) >= SMALLEST_MAIN_FLASH), None)
-    return [
+    return uncharted + [
         FlashBank(
             start=start,
             size=sum(sectors),

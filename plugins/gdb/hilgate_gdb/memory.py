@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import itertools
+import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 from hilgate_gdb.packets import escape, from_hex, malformed
 from hilgate_gdb.remote import Remote, is_error
 from hilgate_sdk import Declined, FlashBank, HilError, LinkLost, Segment
 
+OPENOCD_READ = 16 << 10
+OPENOCD_WIDTHS = ((4, "mdw"), (2, "mdh"), (1, "mdb"))
 PROTECTED = "The flash is protected, or the server has the wrong chip: look at the server's log."
 
 
@@ -21,6 +25,22 @@ def read(remote: Remote, address: int, size: int) -> bytes:
         if len(reply) > 2 * wanted:
             raise malformed("more memory than was asked for")
         data += from_hex(reply)
+    return bytes(data)
+
+
+def read_on_openocd(
+    remote: Remote, address: int, size: int, order: Literal["big", "little"]
+) -> bytes:
+    """OpenOCD answers a read packet that failed with zeros. Its own commands tell the truth."""
+    data = bytearray()
+    while wanted := min(OPENOCD_READ, size - len(data)):
+        start = address + len(data)
+        width, command = next(way for way in OPENOCD_WIDTHS if not (start | wanted) % way[0])
+        reply, printed = remote.monitor(f"{command} {start:#x} {wanted // width}")
+        words = " ".join(re.findall(r"(?m)^0x[0-9a-f]+:([ 0-9a-f]+)", printed)).split()
+        if reply != b"OK" or [len(word) for word in words] != [2 * width] * (wanted // width):
+            raise _inaccessible("read", start)
+        data += b"".join(int(word, 16).to_bytes(width, order) for word in words)
     return bytes(data)
 
 

@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hilgate_gdb import memory
 from hilgate_gdb.config import GdbConfig
@@ -30,7 +30,7 @@ from hilgate_sdk import (
 from hilgate_sdk.channels import endpoint_key, split_address
 from hilgate_sdk.notes import Note
 
-CLOSE_WITHIN_S = 2.0
+CLOSE_WITHIN_S = 1.0
 
 
 class GdbRemote(Flashing, Debugging):
@@ -66,9 +66,10 @@ class GdbRemote(Flashing, Debugging):
         remote.until_stopped(b"?")
         still_running = remote.signal == NO_SIGNAL  # OpenOCD, if told not to halt on attach
         self._is_qemu = remote.request(b"qqemu.sstepbits").startswith(b"ENABLE=")
+        self._is_openocd = not self._is_qemu and "On-Chip Debugger" in remote.monitor("version")[1]
         self._core = CoreControl(remote)
-        self._attached = True
         self._core.paused = stopped_for_us or still_running or self._was_running()
+        self._attached = True
         if self._core.paused:
             self._note_halt(False)
         self._banks = self._find_banks()
@@ -99,6 +100,8 @@ class GdbRemote(Flashing, Debugging):
 
     def read_memory(self, address: int, size: int) -> bytes:
         with self._core.stopped():
+            if self._is_openocd:
+                return memory.read_on_openocd(self._remote, address, size, self._core.byte_order)
             return memory.read(self._remote, address, size)
 
     def write_memory(self, address: int, data: bytes) -> None:
@@ -153,23 +156,16 @@ class GdbRemote(Flashing, Debugging):
             self._core.clear_breakpoint(address)
 
     def flash_map(self) -> Sequence[FlashBank]:
-        if not self._flash_spans():
-            raise Declined(
-                "not_supported",
-                "This GDB server cannot flash: it publishes no memory map with flash in it.",
-                [
-                    "Flash with another backend, or with the chip's own tool.",
-                    "If it writes flash like RAM: set flash_regions and flash_as_memory.",
-                ],
-            )
+        if not self.config.flash_regions:  # with which flash can at least be verified
+            self._require_flashing()
         return self._banks
 
-    def halt_for_flash(self, mode: Any) -> None:
-        self.flash_map()
+    def halt_for_flash(self, mode: Literal["halt", "init"]) -> None:
+        self._require_flashing()
         super().halt_for_flash(mode)
 
     def program(self, segments: Sequence[Segment], progress: Callable[[int], None]) -> None:
-        banks, written = self.flash_map(), 0
+        written = 0
 
         def advance(count: int) -> None:
             nonlocal written
@@ -182,7 +178,7 @@ class GdbRemote(Flashing, Debugging):
             for segment in segments:
                 memory.write(self._remote, segment, advance)
         else:
-            memory.program(self._remote, banks, segments, advance)
+            memory.program(self._remote, self._banks, segments, advance)
         self._note_halt(True)
 
     def _connect(self) -> Connection:
@@ -217,6 +213,17 @@ class GdbRemote(Flashing, Debugging):
         core.unpause()
         self.state()
 
+    def _require_flashing(self) -> None:
+        if not self._flash_spans():
+            raise Declined(
+                "not_supported",
+                "This GDB server cannot flash: it publishes no memory map with flash in it.",
+                [
+                    "Flash with another backend. To verify here, the operator sets flash_regions.",
+                    "If it writes flash like RAM, the operator also sets flash_as_memory.",
+                ],
+            )
+
     def _require_halted(self) -> None:
         self._remote.poll()
         if self._remote.running:
@@ -226,10 +233,12 @@ class GdbRemote(Flashing, Debugging):
     def _reset_command(self) -> str:
         if command := self.config.reset_command or ("system_reset" if self._is_qemu else None):
             return command
+        if self._is_openocd:
+            return "reset halt"
         raise Declined(
             "not_supported",
             f"{self.host.name} has no reset_command, and each GDB server spells a reset its way.",
-            ["Ask the operator to set it: `reset halt` for OpenOCD and pyOCD, else often `reset`."],
+            ["Ask the operator to set it: `reset halt` for pyOCD, and often `reset` for others."],
         )
 
     @property
