@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from pyocd.core import exceptions
@@ -17,7 +17,7 @@ from pyocd.flash.loader import MemoryLoader
 from hilgate_pyocd.banks import describe_banks
 
 HALT_WITHIN_S = 2.0
-SMALLEST_CHECKSUM = 1024
+SMALLEST_CHECKSUM = 4096
 SAFE_OPTIONS = {
     "connect_mode": "attach",
     "resume_on_disconnect": False,
@@ -98,6 +98,7 @@ class Attached:
         self._core.flush()
 
     def reset(self, halt: bool) -> None:
+        self._session.context_state.current_flash_algo = None  # so that it is loaded again
         if halt:
             self._target.reset_and_halt()
             self._await_halt()  # pyOCD only logs a core that did not stop
@@ -169,27 +170,28 @@ class Attached:
             self._session.unsubscribe(writing.append)
 
     def flash_matches(self, address: int, data: str) -> bool:
-        expected = bytes.fromhex(data)
-        while expected:
-            # pyOCD's on-target CRC takes an aligned power of two, at a 16-bit multiple of it.
-            size = 1 << len(expected).bit_length() - 1
-            size = min(size, address & -address or size)
-            if not self._block_matches(address, expected[:size]):
+        checksums: dict[Any, dict[tuple[int, int], int]] = {}
+        for start, block in _aligned_blocks(address, bytes.fromhex(data)):
+            if flash := self._able_to_checksum(start, len(block)):
+                checksums.setdefault(flash, {})[start, len(block)] = zlib.crc32(block)
+            elif self._read(start, len(block)) != block:
                 return False
-            address, expected = address + size, expected[size:]
+        for flash, expected in checksums.items():
+            # It stays loaded for the next sector, until `reset`.
+            try:
+                flash.init(flash.Operation.VERIFY)
+            except exceptions.FlashFailure:  # not every algorithm knows that purpose
+                flash.init(flash.Operation.ERASE)
+            if list(flash.compute_crcs(list(expected))) != list(expected.values()):
+                return False
         return True
 
-    def _block_matches(self, address: int, expected: bytes) -> bool:
-        size = len(expected)
+    def _able_to_checksum(self, address: int, size: int) -> Any:
+        """pyOCD's on-target CRC takes an address as a 16-bit multiple of the size."""
         region = self._core.memory_map.get_region_for_address(address)
         flash = region.flash if region and region.is_flash else None
-        if not (flash and flash.use_analyzer) or size < SMALLEST_CHECKSUM or address // size >> 16:
-            return self._read(address, size) == expected
-        flash.init(flash.Operation.VERIFY)
-        try:
-            return bool(flash.compute_crcs([(address, size)])[0] == zlib.crc32(expected))
-        finally:
-            flash.cleanup()
+        fits = size >= SMALLEST_CHECKSUM and address // size < 1 << 16
+        return flash if flash and flash.use_analyzer and fits else None
 
     def _read(self, address: int, size: int) -> bytes:
         # The probes' own versions may use byte accesses, which peripherals do not take.
@@ -222,3 +224,12 @@ class Attached:
         while self.state() != "halted":
             if time.monotonic() > give_up_at:
                 raise exceptions.DebugError("the core did not halt")
+
+
+def _aligned_blocks(address: int, data: bytes) -> Iterator[tuple[int, bytes]]:
+    """Pieces whose size is a power of two that divides their address."""
+    while data:
+        size = 1 << len(data).bit_length() - 1
+        size = min(size, address & -address or size)
+        yield address, data[:size]
+        address, data = address + size, data[size:]

@@ -40,7 +40,8 @@ class Worker(logging.Handler):
             except Refusal as refusal:
                 self._send(refused=refusal.args)
             except Exception as error:
-                self._send(failed=[k.__name__ for k in type(error).__mro__], message=str(error))
+                cause = _explaining(error)
+                self._send(failed=[k.__name__ for k in type(cause).__mro__], message=str(cause))
 
     def list_probes(self) -> list[str]:
         found = DebugProbeAggregator.get_all_connected_probes()
@@ -55,6 +56,13 @@ class Worker(logging.Handler):
     def _send(self, **message: object) -> None:
         self._replies.write(json.dumps(message).encode() + b"\n")
         self._replies.flush()
+
+
+def _explaining(error: BaseException) -> BaseException:
+    """After a lost probe, pyOCD's clean-up fails in turn, with an error that says nothing."""
+    while error.__context__ and not isinstance(error, exceptions.Error | OSError):
+        error = error.__context__
+    return error
 
 
 def _notice_closed_sockets() -> None:
