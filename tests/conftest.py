@@ -7,7 +7,13 @@ from hypothesis import HealthCheck, settings
 from support.project import Project
 from support.standins import Rig
 
-pytest_plugins = ["pytester", "support.board", "support.qemu", "support.usb"]
+pytest_plugins = [
+    "pytester",
+    "support.board",
+    "support.qemu",
+    "support.usb",
+    "support.can_fixtures",
+]
 
 settings.register_profile(
     "seeded",

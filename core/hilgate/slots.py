@@ -53,7 +53,8 @@ class Slot:
             return f"run {self.reservation.label}"
         if self.session:
             return "a session"
-        needs = [*self.holds, *(each.name for each in (*self.users, *self.riders))]
+        users, riders = tuple(self.users), tuple(self.riders)
+        needs = [*self.holds, *(user.name for user in users), *(rider.name for rider in riders)]
         return needs[0] if needs else None
 
     @contextlib.contextmanager

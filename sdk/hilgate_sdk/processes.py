@@ -17,6 +17,8 @@ from hilgate_sdk import Deadline, HilError
 # Its input ends when we do, even by SIGKILL. PR_SET_PDEATHSIG would instead fire when the thread
 # that started the tool ends, and would miss the tool's own children.
 _GUARDIAN = 'read -r group; read -r _; kill -s KILL -- "-$group"; rm -rf -- "$1"'
+# TMPDIR may lead into the workspace.
+_SCRATCH = None if sys.platform == "win32" else "/tmp"
 
 
 def in_workspace(path: Path, workspace: Path) -> bool:
@@ -84,7 +86,7 @@ class Child:
         stderr: int = subprocess.PIPE,
         cwd: Path | None = None,
     ) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix="hilgate-"))
+        self.folder = Path(tempfile.mkdtemp(prefix="hilgate-", dir=_SCRATCH))
         self._guardian: subprocess.Popen[bytes] | None = None
         try:
             if sys.platform != "win32":
