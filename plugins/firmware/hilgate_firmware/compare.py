@@ -8,7 +8,7 @@ from hilgate_sdk import Checksumming, Device, HilError, LinkLost, Probe, Segment
 from hilgate_sdk.sectors import Sector, clip, filled
 
 READ_BYTES = 64 << 10  # each read has its own deadline
-CHEAP_READ_BYTES = 4 << 10  # below this, reading is quicker than starting a checksum
+CHEAP_READ_BYTES = 16 << 10  # a checksum costs about a hundred exchanges with the probe
 SMALL_SECTOR_BYTES = 8 << 10  # up to this size, sectors share one checksum
 GROUP_BYTES = 32 << 10
 SAMPLE_BYTES = 32
