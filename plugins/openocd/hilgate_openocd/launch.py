@@ -21,7 +21,11 @@ _SCRIPT_FOLDERS = {
 }
 _PORTS = "catch {gdb_port disabled}; catch {telnet_port disabled}; catch {tcl_port pipe}"
 # A script may set a port and call init itself, before anything of ours could take it back.
-_KEEP_PORTS = "foreach name {gdb_port telnet_port tcl_port} {rename $name {}; proc $name args {}}"
+_KEEP_PORTS = """
+foreach name {gdb_port telnet_port tcl_port "gdb port" "telnet port" "tcl port"} {
+    if {![catch {rename $name {}}]} {proc $name args {}}
+}
+"""
 _NO_TARGET_PORTS = "foreach name [target names] {catch {$name configure -gdb-port disabled}}"
 # init waits out the reset circuit's delay even where it has asserted no reset.
 _INIT = """
@@ -115,7 +119,9 @@ def command_line(config: OpenOcdConfig, workspace: Path) -> list[str]:
     adapter, *target = (f"script {quote(script.as_posix())}" for script in config.scripts)
     commands = [_PORTS, _KEEP_PORTS, adapter]
     if config.probe_id:
-        commands.append(f"adapter serial {quote(config.probe_id)}")
+        # OpenOCD minds letter case, so it gets the probe's own spelling.
+        serial = usb.select_probe(config.probe_id, config.families) or config.probe_id
+        commands.append(f"adapter serial {quote(serial)}")
     if config.transport:
         commands.append(f"transport select {quote(config.transport)}")
     commands += target
