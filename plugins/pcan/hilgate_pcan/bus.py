@@ -28,7 +28,7 @@ _STATUS_ID = 1 << 28  # marks the error frames that we make from a status
 
 @attrs.frozen(kw_only=True)
 class PcanConfig(BusConfig):
-    channel: str = field("PCAN-Basic's name of the channel.", "PCAN_USBBUS1", editable=True)
+    channel: str = field("PCAN-Basic's name of the channel.", "PCAN_USBBUS1")
     sample_point: float = field("For CAN FD, in percent of a bit.", 80.0, minimum=50, maximum=95)
 
 

@@ -34,7 +34,7 @@ _CONTROLLER_STATES = ((0x30, "error_passive"), (0x0C, "error_warning"), (0x40, "
 
 @attrs.frozen(kw_only=True)
 class SocketCanConfig(BusConfig):
-    channel: str = field("The network interface, such as can0.", editable=True)
+    channel: str = field("The network interface, such as can0.")
     bitrate: int | None = field(  # type: ignore[assignment]
         "The rate that the link should have.", None, minimum=1, editable=True
     )
