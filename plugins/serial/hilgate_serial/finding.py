@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hilgate_sdk import HilError
+from hilgate_sdk.ports import real_name
 from hilgate_serial.settings import SerialConfig
 
 
@@ -29,15 +30,6 @@ class Attached(NamedTuple):
     def hardware(self) -> tuple[object, ...]:
         """What stays the same when its name changes."""
         return self.vid, self.pid, self.interface, self.serial_number or self.location
-
-
-def real_name(device: str) -> str:
-    """One spelling for all the names of a port."""
-    if sys.platform == "win32":
-        return device.removeprefix("\\\\.\\").upper()
-    path = os.path.realpath(os.path.expanduser(device))
-    # macOS offers each port twice, and only the call-out device opens without a carrier.
-    return path.replace("/dev/tty.", "/dev/cu.") if sys.platform == "darwin" else path
 
 
 def is_pty(path: str) -> bool:

@@ -11,11 +11,11 @@ from hilgate_sdk import Invalid, TransportConfig, field
 
 @attrs.frozen(kw_only=True)
 class SerialConfig(TransportConfig):
-    device: str | None = field("The port, such as /dev/ttyACM0 or COM3.", None, editable=True)
-    serial_number: str | None = field("Finds the USB port under any name.", None, editable=True)
-    vid: int | None = field("Its USB vendor, as 0x0483.", None, minimum=0, editable=True)
-    pid: int | None = field("Its USB product.", None, minimum=0, editable=True)
-    usb_interface: int | None = field("Which port of a multi-port adapter.", None, editable=True)
+    device: str | None = field("The port, such as /dev/ttyACM0 or COM3.", None)
+    serial_number: str | None = field("Finds the USB port under any name.", None)
+    vid: int | None = field("Its USB vendor, as 0x0483.", None, minimum=0)
+    pid: int | None = field("Its USB product.", None, minimum=0)
+    usb_interface: int | None = field("Which port of a multi-port adapter.", None)
     baudrate: int = field("Bits per second.", 115200, minimum=1, maximum=10**9, editable=True)
     data_bits: int = field("Bits per character.", 8, minimum=5, maximum=8, editable=True)
     parity: Literal["none", "even", "odd", "mark", "space"] = field(

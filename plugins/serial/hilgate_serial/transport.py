@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hilgate_sdk import Expired, Found, HilError, Host, Transport
+from hilgate_sdk.ports import port_key
 from hilgate_serial import finding
 from hilgate_serial.settings import SerialConfig
 
@@ -54,7 +55,7 @@ class SerialPort(Transport):
     def identity(self) -> str:
         if self._path is None:
             self._dropped = False  # a new lease is for whatever the entry selects now
-        return f"com:{self._path or self._find()}"
+        return port_key(self._path or self._find())
 
     def _find(self) -> str:
         if not (self._dropped and self._usb):
