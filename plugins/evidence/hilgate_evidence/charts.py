@@ -47,13 +47,25 @@ def lanes(report: Report, events: Sequence[Event]) -> Markup:
         ]
     parts.append(_step_bars(report, x))
     for event in events:
-        if event.kind not in ("step", "gap") and event.device in rows:
+        if event.until is not None:
+            gapped = [row for name, row in rows.items() if event.device in ("", name)]
+            parts += (_gap(x(event.time), x(event.until), row * _LANE) for row in gapped)
+        elif event.kind != "step" and event.device in rows:
             top, height = {"tx": (4, 8), "rx": (13, 9)}.get(event.kind, (2, 22))
             y, title = rows[event.device] * _LANE + top, tag("title", event.text)
             parts.append(
                 tag(f"rect.{event.kind}", title, x=x(event.time), y=y, width=2, height=height)
             )
     return _svg(_WIDTH, bottom + 16, "Steps and traffic over time", parts)
+
+
+def _gap(left: float, right: float, top: int) -> list[Markup]:
+    """So that traffic which the page leaves out does not look like silence."""
+    line = tag("line.gap", x1=left, x2=right, y1=top + 18, y2=top + 18)
+    label = tag(
+        "text.axis", "only in the log", x=(left + right) / 2, y=top + 13, text_anchor="middle"
+    )
+    return [line, label] if right - left > 100 else [line]
 
 
 def _round_steps(total: float) -> Iterator[float]:

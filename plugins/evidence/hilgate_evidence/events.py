@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 
 import attrs
 
+from hilgate_evidence.markup import shortened
 from hilgate_evidence.reading import Evidence
 from hilgate_sdk import Bus, Frame, Journal, Position, Record, Refused
 from hilgate_sdk.run_report import CaptureLog, Execution, StepReport, walk
@@ -32,6 +33,7 @@ class Event:
     text: str
     step: StepReport | None = None
     execution: Execution | None = None
+    until: float | None = None  # the end of a gap
 
 
 def run_events(evidence: Evidence) -> list[Event]:
@@ -45,7 +47,8 @@ def run_events(evidence: Evidence) -> list[Event]:
     for (before, _), (after, _) in itertools.pairwise(ran):
         if (skipped := after.ordinal - before.ordinal - 1) > 0:
             edges += [before.started + before.elapsed_ms / 1000, after.started]
-            events.append(Event(edges[-2], "gap", "", f"{skipped:,} more steps passed"))
+            text = f"{skipped:,} more steps passed"
+            events.append(Event(edges[-2], "gap", "", text, until=after.started))
     edges.append(report.started + report.elapsed_ms / 1000)
     for capture in report.captures:
         with contextlib.suppress(Refused, ValueError):  # the page tells of an unreadable log
@@ -60,7 +63,7 @@ def _traffic(evidence: Evidence, capture: CaptureLog, edges: list[float]) -> lis
     def shown(block: bytes) -> list[Event]:
         records = _records(block.split(b"\n")[:-1])
         return [
-            Event(time, kind, capture.device, text[:MAX_TEXT] + "…" * (len(text) > MAX_TEXT))
+            Event(time, kind, capture.device, shortened(text, MAX_TEXT))
             for time, kind, text in read(records)
             if bisect.bisect(edges, time) % 2 == 0
         ]
@@ -77,8 +80,8 @@ def _traffic(evidence: Evidence, capture: CaptureLog, edges: list[float]) -> lis
             log.seek(size - END_BYTES)
             last = shown(log.read(END_BYTES).partition(b"\n")[2])
     first, last = first[:EVENTS_AT_EACH_END], last[-EVENTS_AT_EACH_END:]
-    at = first[-1].time if first else edges[1]
-    note = Event(at, "gap", capture.device, f"from here on, the log of {capture.device} has more")
+    start, end = first[-1].time if first else edges[1], last[0].time if last else edges[-1]
+    note = Event(start, "gap", capture.device, f"the log of {capture.device} has more", until=end)
     return [*first, note, *last]
 
 
@@ -109,8 +112,12 @@ def _frames(records: Iterable[Record]) -> Iterator[tuple[float, str, str]]:
     for record in records:
         text = record.data.decode(errors="backslashreplace")
         if record.kind in ("rx", "tx"):
-            frame = Frame.decode(record.data)
-            data = "remote" if frame.rtr else f"[{len(frame.data)}]  {frame.data.hex(' ')}"
-            name = f"0x{text.partition('#')[0]}{' FD' if frame.fd else ''}"
-            text = f"error frame: {frame.error}" if frame.error else f"{name}  {data}"
+            text = frame_text(Frame.decode(record.data))
         yield record.time, record.kind, text
+
+
+def frame_text(frame: Frame) -> str:
+    if frame.error:
+        return f"error frame: {frame.error}"
+    data = "remote" if frame.rtr else f"[{len(frame.data)}]  {frame.data.hex(' ')}"
+    return f"0x{frame.id:0{8 if frame.extended else 3}x}{' FD' * frame.fd}  {data}"

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterable
+import json
+from collections.abc import Iterable, Mapping
 
 from hilgate_sdk.text import printable
+
+MAX_BLOCK = 6000
 
 
 class Markup(str):
@@ -22,6 +25,22 @@ def tag(name: str, *children: object, **attributes: object) -> Markup:
         for key, value in attributes.items()
     )
     return Markup(f"<{name}{written}>{_content(children)}</{name}>")
+
+
+def bullets(items: Iterable[object]) -> Markup:
+    return tag("ul", (tag("li", str(item)) for item in items))
+
+
+def facts(texts: Mapping[str, str]) -> Markup:
+    return tag("dl", ([tag("dt", key), tag("dd", text)] for key, text in texts.items()))
+
+
+def json_block(value: object) -> Markup:
+    return tag("pre", shortened(json.dumps(value, indent=2, ensure_ascii=False), MAX_BLOCK))
+
+
+def shortened(text: str, length: int) -> str:
+    return text[:length] + "…" * (len(text) > length)
 
 
 def _content(child: object) -> str:

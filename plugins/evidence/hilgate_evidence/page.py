@@ -2,31 +2,28 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
-from typing import Any
 
 from hilgate_evidence.charts import lanes, plot
 from hilgate_evidence.events import Event, run_events
-from hilgate_evidence.markup import Markup, tag
+from hilgate_evidence.failure import failure
+from hilgate_evidence.markup import Markup, bullets, facts, json_block, tag
 from hilgate_evidence.reading import Evidence, log_name
 from hilgate_evidence.values import Measured, duration, measured
 from hilgate_evidence.verification import OUTCOMES
-from hilgate_sdk.run_report import Chore, Report, StepReport, walk
+from hilgate_sdk.run_report import Report, StepReport, walk
 
-MAX_FIELD = 4000
 _HEAD = """<meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">
 <meta name="viewport" content="width=device-width, initial-scale=1">"""
 _MARKS = {"passed": "✓", "failed": "✗", "stopped": "■", "skipped": "·"}
 _DIRECTIONS = {"rx": "received", "tx": "sent", "mark": "restart"}
-_TOLD_ELSEWHERE = ("ok", "summary", "likely_causes", "judged", "log_path", "side_effect_status")
 
 
 def render_page(evidence: Evidence, problems: Sequence[str]) -> str:
-    report, events = evidence.report, run_events(evidence)
+    report, events, error = evidence.report, run_events(evidence), evidence.report.error
     verdict = "unverified" if problems else OUTCOMES[report.outcome]
     style = Markup(Path(__file__).with_name("page.css").read_text("utf-8"))
     title = tag("title", f"{report.plan.name}: {verdict}")
@@ -35,16 +32,16 @@ def render_page(evidence: Evidence, problems: Sequence[str]) -> str:
     body = tag(
         "main",
         _header(report, verdict),
-        _section("This evidence does not hold", _list(problems), "alert") if problems else None,
-        _failure(report),
-        _section("Warnings", _list(report.warnings)) if report.warnings else None,
+        _section("This evidence does not hold", bullets(problems), "alert") if problems else None,
+        _section("What went wrong", failure(report, error), "alert") if error else None,
+        _section("Warnings", bullets(report.warnings)) if report.warnings else None,
         _section(["Timeline", tag("span.legend", legend)], lanes(report, events))
         if events
         else None,
         tag("div.cards", cards) if cards else None,
         _section("Steps", tag("div.steps", map(_step, walk(report.steps)))),
         _section("Log", tag("table.log", (_event(e, report) for e in events))) if events else None,
-        _section("Provenance", _facts(dict(_provenance(report)))),
+        _section("Provenance", facts(dict(_provenance(report)))),
         tag(
             "footer", "Check these files with ", tag("code", "hilgate evidence verify report.json")
         ),
@@ -57,25 +54,10 @@ def _section(title: object, content: object, style: str = "plain") -> Markup:
     return tag(f"section.{style}", tag("h2", title), content)
 
 
-def _list(items: Sequence[object]) -> Markup:
-    return tag("ul", (tag("li", str(item)) for item in items))
-
-
-def _facts(facts: Mapping[str, object]) -> Markup:
-    return tag("dl", ([tag("dt", key), tag("dd", _plain(value))] for key, value in facts.items()))
-
-
-def _plain(value: Any) -> str:
-    if isinstance(value, dict) and "hex" in value and "text" in value:
-        value = value["text"]
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text[:MAX_FIELD] + "…" * (len(text) > MAX_FIELD)
-
-
 def _header(report: Report, verdict: str) -> Markup:
     steps = [step for step in walk(report.steps) if not step.steps]
     started = datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(seconds=report.started)
-    facts = [
+    told = [
         f"{sum(step.verdict == 'passed' for step in steps)} of {len(steps)} steps passed",
         duration(report.elapsed_ms),
         f"{started:%Y-%m-%d %H:%M:%S} UTC",
@@ -85,36 +67,8 @@ def _header(report: Report, verdict: str) -> Markup:
     return tag(
         "header",
         tag("h1", tag(f"span.verdict.{verdict}", verdict), report.plan.name),
-        tag("p.facts", (tag("span", fact) for fact in facts)),
+        tag("p.facts", (tag("span", fact) for fact in told)),
     )
-
-
-def _failure(report: Report) -> Markup | None:
-    if (error := report.error) is None:
-        return None
-    failures = [step.failure for step in walk(report.steps) if step.failure and not step.steps]
-    facts = {k: v for k, v in (failures or [error])[0].items() if k not in _TOLD_ELSEWHERE}
-    chores = [*report.diagnosis, *(report.recovery.actions if report.recovery else ())]
-    causes = error.get("likely_causes")
-    return _section(
-        "What went wrong",
-        [
-            tag("p.summary", report.summary),
-            _facts({key.replace("_", " "): value for key, value in facts.items()}),
-            _list(causes) if isinstance(causes, list) else None,
-            map(_chore, chores),
-        ],
-        "alert",
-    )
-
-
-def _chore(chore: Chore) -> Markup:
-    title = tag("summary", f"{chore.action} on {chore.device}")
-    return tag("details", title, _json(chore.result | chore.detail))
-
-
-def _json(value: object) -> Markup:
-    return tag("pre", _plain(json.dumps(value, indent=2, ensure_ascii=False)))
 
 
 def _card(step: StepReport, values: Measured) -> Markup:
@@ -143,11 +97,11 @@ def _step(step: StepReport) -> Markup:
         tag("span.told", tag("b", f"{step.runs:,} runs. ") if step.runs > 1 else None, told),
         tag("span.time", duration(step.elapsed_ms) if last else ""),
     )
-    return tag(f"details.{step.verdict}", row, _json({k: v for k, v in record.items() if v}))
+    return tag(f"details.{step.verdict}", row, json_block({k: v for k, v in record.items() if v}))
 
 
 def _event(event: Event, report: Report) -> Markup:
-    cells: list[object] = [f"{event.time - report.started:.4f}", event.device]
+    cells: list[object] = [f"{event.time - report.started:.4f} s", event.device.strip("-")]
     style = event.kind
     if (step := event.step) and (execution := event.execution):
         iteration = ".".join(map(str, execution.iteration))

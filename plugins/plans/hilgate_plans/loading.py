@@ -76,9 +76,9 @@ def load_plan(
 
 
 def _refusal(path: str, problems: Sequence[tuple[int, Problem]]) -> Misuse:
-    lines = [f"{path}:{line}: {problem}" for line, problem in problems[:MAX_PROBLEMS]]
+    lines = [f"{path}:{line}: {problem!s:.500}" for line, problem in problems[:MAX_PROBLEMS]]
     line, first = problems[0]
-    place = {"field": first.field, "line": line, "summary": first.message}
+    place = {"field": first.field, "line": line, "summary": first.message[:500]}
     if len(first.path) > 1 and isinstance(index := first.path[1], int):
         place["step"] = index + 1
     more = f" (and {len(lines) - 1} more)" if len(problems) > 1 else ""

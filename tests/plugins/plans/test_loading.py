@@ -96,6 +96,7 @@ steps:
         (plan("- {action: restart, device: '${boadr}'}", "values: {board: a}\n"), "mean 'board'"),
         (plan("- &a {action: restart}\n" + "- *a\n" * 10_000), "limit of 10000 steps"),
         (plan("- " + "{action: repeat, count: 1, steps: [" * 30 + "]}" * 30), "nested deeper"),
+        (plan(f"- &a {{action: restart, device: {'x' * 20000}}}\n" + "- *a\n" * 999), "of 16 MiB"),
         ("#" * (2 << 20), "the limit is 1048576"),
         (
             plan(
