@@ -67,15 +67,15 @@ def _run(call: Call, bench: Bench, plan: str) -> Result:
 
 
 def _with_evidence(bench: Bench, project: Path, run: Result) -> dict[str, Any]:
-    out = "evidence/" + ("passed" if run.ok else "failed")
-    bench.call("run_evidence", {"report": run["report_path"], "out": out}).require()
+    report, out = project / run["report_path"], project.parent / ("passed" if run.ok else "failed")
+    bundle = bench.call("run_evidence", {"report": str(report), "out": str(out)}).require()
     return {
         "ok": run.ok,
         "summary": run.summary,
         "steps": run["steps"],
         "plan_path": str(project / run["test_config_path"]),
-        "report_path": str(project / run["report_path"]),
-        "page_path": str(project / out / "report.html"),
+        "report_path": str(report),
+        "page_path": bundle["page"],
     }
 
 

@@ -1,10 +1,12 @@
 """The demo's two runs, told to a newcomer."""
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 STORY = """\
-A simulated Nucleo-F446RE runs real firmware, and hilgate tests it as it would a board on your desk.
+A simulated Nucleo-F446RE runs real firmware, and hilgate tests it as it would
+a board on your desk.
 
 1. The plan: flash, reset, read the banner, send two commands.
 
@@ -34,4 +36,11 @@ def tell(right: Mapping[str, Any], wrong: Mapping[str, Any]) -> str:
 def _steps(run: Mapping[str, Any]) -> Iterator[str]:
     for step in run["steps"]:
         result = step["result"]
-        yield f"   {'ok' if result['ok'] else 'FAIL':4}  {step['action']:12}  {result['summary']}"
+        label = f"   {'ok' if result['ok'] else 'FAIL':4}  {step['action']:12}  "
+        yield textwrap.fill(
+            result["summary"],
+            80,
+            initial_indent=label,
+            subsequent_indent=" " * len(label),
+            break_on_hyphens=False,
+        )

@@ -1,8 +1,8 @@
 """The lease keys of a board's parts. Other backends arrive at the same ones."""
 
-import os
 from pathlib import Path
 
+from hilgate_sdk.ports import port_key
 from hilgate_sim.board.protocol import serial_number
 
 
@@ -11,7 +11,7 @@ def probe(folder: Path) -> str:
 
 
 def uart(folder: Path, pty: str | None) -> str:
-    return f"com:{os.path.realpath(pty) if pty else folder}"
+    return port_key(pty or str(folder))
 
 
 def bus(folder: Path) -> str:

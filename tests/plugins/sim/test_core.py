@@ -1,6 +1,7 @@
 """The simulated core, judged by what firmware and a debugger see of it."""
 
 import struct
+import zlib
 
 import pytest
 
@@ -115,3 +116,28 @@ def test_a_write_to_flash_is_refused(board, probe):
         probe.write_memory(0x08000000, bytes(4))
     assert refusal.value.error_type == "memory_access_failed"
     assert board.flash_contents()[:4] == b"\xff" * 4
+
+
+def test_slices_and_interrupts_do_not_change_a_computation(board, probe, compile_firmware):
+    source = r"""
+        #include "stm32f446.h"
+        volatile unsigned crc, product, done;
+        void SysTick_Handler(void) {}
+        int main(void) {
+            SYST_RVR = 15; SYST_CSR = 7;
+            unsigned c = ~0u, square;
+            for (unsigned n = 0; n < 4096; n++) {
+                c ^= n & 0xFF;
+                for (int bit = 0; bit < 8; bit++)
+                    __asm("lsrs %0, #1\n it cs\n eorcs %0, %1" : "+l"(c) : "l"(0xEDB88320) : "cc");
+            }
+            REGISTER(0xE000ED88) = 0xF << 20;
+            __asm volatile(".fpu fpv4-sp-d16\n vmov.f32 s0, #1.5\n vmul.f32 s0, s0, s0\n"
+                           "vmov %0, s0\n .fpu softvfp" : "=r"(square));
+            crc = ~c; product = square; done = 1;
+            for (;;);
+        }"""
+    board.load(elf := compile_firmware(source, "-O2"))
+    eventually(lambda: word(probe, symbol(elf, "done")))
+    assert word(probe, symbol(elf, "crc")) == zlib.crc32(bytes(range(256)) * 16)
+    assert probe.read_memory(symbol(elf, "product"), 4) == struct.pack("<f", 2.25)
