@@ -11,7 +11,7 @@ from hilgate_evidence.markup import MAX_BLOCK, Markup, bullets, facts, json_bloc
 from hilgate_sdk import Frame
 from hilgate_sdk.run_report import Chore, Report, walk
 
-_FIRST = {"comparator": "expected", "captured_value": "value", "nearest_miss": "nearest miss"}
+_FIRST = ("expected", "comparator", "captured_value", "nearest_miss")
 _TOLD_ELSEWHERE = ("ok", "summary", "likely_causes", "judged", "log_path", "side_effect_status")
 
 
@@ -19,7 +19,7 @@ def failure(report: Report, error: Mapping[str, Any]) -> list[object]:
     of_steps = (step.failure for step in walk(report.steps) if step.failure and not step.steps)
     fields, causes = next(of_steps, error), error.get("likely_causes")
     told = {
-        _FIRST.get(key, key.replace("_", " ")): shortened(_plain(fields[key]), MAX_BLOCK)
+        key.replace("_", " "): shortened(_plain(fields[key]), MAX_BLOCK)
         for key in dict.fromkeys((*_FIRST, *fields))
         if key not in _TOLD_ELSEWHERE and fields.get(key) not in (None, [], "")
     }

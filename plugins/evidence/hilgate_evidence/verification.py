@@ -6,8 +6,8 @@ import contextlib
 import hashlib
 import itertools
 from collections import defaultdict
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterator, Mapping
+from typing import Any, BinaryIO, NamedTuple
 
 from hilgate_evidence.reading import Evidence, log_name
 from hilgate_sdk import (
@@ -21,11 +21,17 @@ from hilgate_sdk import (
     Unmet,
     structure,
 )
-from hilgate_sdk.run_report import CaptureLog, Execution, Report, StepReport, walk
+from hilgate_sdk.run_report import CaptureLog, Report, walk
 
 MAX_PROBLEMS = 20
 OUTCOMES = {"success": "passed", "failure": "failed", "stopped": "stopped", "refused": "refused"}
-Claim = tuple[StepReport, Execution, Operation]
+
+
+class Claim(NamedTuple):
+    label: str
+    operation: Operation
+    arguments: Mapping[str, Any]
+    result: Mapping[str, Any]
 
 
 def verify(call: Call, evidence: Evidence) -> Result:
@@ -119,7 +125,9 @@ class _Replay:
         self.count = 0
 
     def problems(self) -> Iterator[str]:
-        claims = self._claims()
+        claims = defaultdict(list)
+        for claim in self._claims():
+            claims[str(claim.result.get("log_path"))].append(claim)
         for capture in self._evidence.report.captures:
             name, judged = log_name(capture.path), claims.pop(capture.path, [])
             try:
@@ -132,27 +140,28 @@ class _Replay:
                 yield f"The capture {name} cannot be read: {error}"
         yield from self._judge([claim for rest in claims.values() for claim in rest], Journal())
 
-    def _claims(self) -> dict[str, list[Claim]]:
+    def _claims(self) -> Iterator[Claim]:
+        report = self._evidence.report
         replaying = {op.action: op for op in self._call.bench.operations.values() if op.replay}
-        claims = defaultdict(list)
-        for step in walk(self._evidence.report.steps):
-            for execution in step.executions if step.action in replaying else ():
-                result = execution.result
-                if result.get("ok") or (
-                    execution.exit_code == Unmet.exit_code and "judged" in result
-                ):
-                    claim = (step, execution, replaying[step.action])
-                    claims[str(result.get("log_path"))].append(claim)
-        return claims
+        for step in walk(report.steps):
+            for each in step.executions if step.action in replaying else ():
+                unmet = each.exit_code == Unmet.exit_code and "judged" in each.result
+                if each.result.get("ok") or unmet:
+                    iteration = ".".join(map(str, each.iteration))
+                    label = f"Step {step.number}" + (iteration and f", iteration {iteration},")
+                    yield Claim(label, replaying[step.action], step.arguments, each.result)
+        for chore in report.cleanup:
+            closing = replaying.get(chore.action)
+            if closing and closing.uses and chore.result.get("ok") and "judged" in chore.result:
+                label, arguments = f"Closing {chore.device}", {closing.uses.argument: chore.device}
+                yield Claim(label, closing, arguments, chore.result)
 
     def _judge(self, claims: list[Claim], journal: Journal) -> Iterator[str]:
         with contextlib.closing(journal):
-            for step, execution, operation in claims:
+            for label, operation, keys, result in claims:
                 self._call.deadline.check()
-                result, iteration = execution.result, ".".join(map(str, execution.iteration))
-                label = f"Step {step.number}" + (iteration and f", iteration {iteration},")
                 try:
-                    arguments: object = structure(step.arguments, operation.arguments)
+                    arguments: object = structure(keys, operation.arguments)
                     passed = operation.replay and operation.replay(arguments, result, journal)
                 except Exception as error:  # an edited result can break a replay in any way
                     yield f"{label} cannot be judged again: {type(error).__name__}: {error}"

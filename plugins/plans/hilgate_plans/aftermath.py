@@ -6,6 +6,7 @@ import contextlib
 from collections.abc import Mapping
 from typing import Any
 
+from hilgate_plans.model import actions
 from hilgate_plans.stepping import as_result
 from hilgate_sdk import Call, Device, HilError, Probe, Result, Session, Stream
 from hilgate_sdk.run_report import Chore, Recovery
@@ -27,29 +28,33 @@ def run_hooks(call: Call, hook: str, devices: Devices) -> list[Chore]:
     return chores
 
 
-def close_sessions(call: Call, devices: Devices, callers_own: Mapping[str, Session]) -> list[Chore]:
+def close_sessions(
+    call: Call, devices: Devices, callers_own: Mapping[str, Session], passing: bool
+) -> list[Chore]:
     """Debug sessions go first, so that what the board says meanwhile is still captured."""
     chores = []
     for device in sorted(devices.values(), key=lambda each: not each.supports(Probe)):
         if device.session(Session) not in (None, callers_own.get(device.name)):
-            try:
-                device.end_session()
-                result = Result("Closed.")
-            except Exception as error:
-                result = as_result(error, device.name)
-            action = _closing_action(call, device)
-            chores.append(Chore(action=action, device=device.name, result=result))
+            chores.append(_close(call, device, passing))
         elif device.supports(Stream) and device.is_open:
             with contextlib.suppress(HilError):  # the caller's session needs it
                 device.disconnect()  # a step opened it with no session, and its log ends here
     return chores
 
 
-def _closing_action(call: Call, device: Device[Any]) -> str:
-    for each in call.bench.operations.values():
+def _close(call: Call, device: Device[Any], passing: bool) -> Chore:
+    action, result = "close", Result("Closed.")
+    for each in actions(call.bench.operations).values():
         if each.session == "ends" and each.uses and device.supports(each.uses.interface):
-            return each.action or each.name
-    return "close"
+            action = each.action or action
+            if passing and each.replay:  # its verdict on the whole session can be judged again
+                result = call.cleanup().attempt(each.name, {each.uses.argument: device.name})
+            break
+    try:
+        device.end_session()
+    except Exception as error:
+        result = as_result(error, device.name)
+    return Chore(action=action, device=device.name, result=result)
 
 
 def recover(call: Call, devices: Devices) -> Recovery:
