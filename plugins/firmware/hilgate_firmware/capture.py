@@ -8,9 +8,9 @@ from typing import Any
 
 import attrs
 
-from hilgate_sdk import Call, Invalid, Misuse, Result, field, structure
+from hilgate_sdk import Call, Invalid, Misuse, field, structure
 
-LISTEN_S = 1.0
+LISTEN_S, MAX_LISTEN_S = 1.0, 60.0
 _FIELDS = ("bytes_read", "data", "until_matched", "matched", "overflow_bytes", "log_path")
 
 
@@ -18,7 +18,7 @@ _FIELDS = ("bytes_read", "data", "until_matched", "matched", "overflow_bytes", "
 class CaptureRequest:
     port_id: str = field("The port to read.")
     until: str | tuple[str, ...] | None = field("Text that must come, or any of several.", None)
-    wait_timeout_s: float | None = field("Default 10, or 1 without until.", None, minimum=0)
+    wait_timeout_s: float | None = field("Default 10, or 1 without until. Max 60.", None, minimum=0)
     max_bytes: int | None = field("The most to return.", None, minimum=1)
 
     def check(self, call: Call) -> None:
@@ -34,29 +34,26 @@ class CaptureRequest:
             raise Misuse("invalid_argument", f"capture.{error}", [hint], field=key) from None
 
     @contextlib.contextmanager
-    def session(self, call: Call) -> Iterator[bool]:
-        """Have the port open. Gives whether the session is ours, and ends it only then."""
+    def session(self, call: Call) -> Iterator[None]:
+        """Have the port open. A session that was there before is not ended."""
         port = {"port_id": self.port_id}
         started = call.run("com_session_start", {**port, "clear_buffer": False})
         ours = not started.get("already_active")
         try:
-            yield ours
+            yield
         finally:
             if ours and not (stopped := call.cleanup().attempt("com_session_stop", port)).ok:
                 call.warnings.append(stopped.summary)
 
-    def skip_old_output(self, call: Call) -> None:
-        call.run("com_session_start", {"port_id": self.port_id, "clear_buffer": True})
-
-    def read(self, call: Call) -> tuple[dict[str, Any], Result]:
-        """The result's `capture`, and the whole result of the read."""
+    def read(self, call: Call) -> dict[str, Any]:
+        """The result's `capture`."""
         arguments = self._read_arguments()
         if self.until is None:  # a plain read would return at the first byte
-            call.deadline.sleep(arguments.pop("wait_timeout_s", LISTEN_S))
+            call.deadline.sleep(min(arguments.pop("wait_timeout_s", LISTEN_S), MAX_LISTEN_S))
         result = call.run("com_read", arguments)
         capture = {"port_id": self.port_id, **{k: result[k] for k in _FIELDS if k in result}}
         left = bool(result.get("buffer_remaining_bytes")) and not result.get("until_matched")
-        return capture | {"truncated": left}, result
+        return capture | {"truncated": left}
 
     def _read_arguments(self) -> dict[str, Any]:
         return attrs.asdict(self, filter=lambda _field, value: value is not None)

@@ -63,12 +63,10 @@ def flash_firmware(call: Call, arguments: Flash) -> Result:
 
     device, capture = call.device(Probe, arguments.debugger_id), arguments.capture
     images = _checked_images(call, arguments)
-    with capture.session(call) if capture else contextlib.nullcontext(False) as own_session:
+    with capture.session(call) if capture else contextlib.nullcontext():
         with device.exclusive():
             fields = artifact_fields(images) | program(call, device, images, arguments.full)
             fields["reset_after_flash"] = arguments.reset_after_flash
-            if capture and own_session:
-                capture.skip_old_output(call)
             if arguments.reset_after_flash:
                 fields |= restart(call, device, "run", "a flash")
             else:
@@ -77,13 +75,15 @@ def flash_firmware(call: Call, arguments: Flash) -> Result:
         core = "was reset and runs" if arguments.reset_after_flash else "is halted until a reset"
         summary = f"{done} {named(images)}; the board {core}."
         if capture:
-            fields["capture"], read = capture.read(call)
-            if capture.until is not None and not read["until_matched"]:
+            fields["capture"] = capture.read(call)
+            if capture.until is not None and not fields["capture"]["until_matched"]:
                 summary = f"{summary} But {capture.until!r} did not come on {capture.port_id}."
                 causes = [
                     "The firmware printed something else, or crashed: read capture.data, "
                     "and call diagnose_crash.",
                     "The port or its baud rate is wrong: check it with com_ports_list.",
                 ]
+                if fields["capture"]["truncated"]:
+                    causes.insert(0, "The read ended at max_bytes: raise capture.max_bytes.")
                 raise Unmet("uart_expect_timeout", summary, causes, **fields)
     return Result(summary, **fields)

@@ -6,6 +6,7 @@ import pytest
 
 from hilgate_sdk.flashed import flashed_elfs_in
 from support.board import segments
+from support.debugging import source
 from support.image_files import FLASH, elf_file, hex_file, load
 
 APP = {"image_path": "app.elf"}
@@ -37,6 +38,18 @@ def test_one_call_flashes_and_reads_the_banner(bench, board, firmware):
     assert len(json.dumps(result)) < 800
 
 
+@pytest.mark.parametrize("backend", ["sim", "openocd"])
+def test_a_capture_through_the_probe_itself(project, configure, board, backend, compile_firmware):
+    bench = configure()
+    project.configure({"dut": board.probe(backend), "log": {"plugin": "rtt", "debugger": "dut"}})
+    project.write("app.elf", compile_firmware(source("rtt")).read_bytes())
+    for _ in range(2):
+        result = bench.call(
+            "flash_firmware", RUN | {"capture": {"port_id": "log", "until": "ready"}}
+        )
+        assert result.require()["capture"]["data"]["text"] == "ready"
+
+
 def test_a_session_that_was_open_stays_open(bench):
     bench.call("com_session_start", {"port_id": "dut_uart"}).require()
     assert bench.call("flash_firmware", HELLO)["capture"]["until_matched"]
@@ -47,6 +60,8 @@ def test_a_capture_without_until_listens_for_its_time(bench):
     capture = {"port_id": "dut_uart", "wait_timeout_s": 0.3, "max_bytes": 5}
     found = bench.call("flash_firmware", RUN | {"capture": capture})["capture"]
     assert (found["data"]["text"], found["truncated"]) == ("Hello", True)
+    cut_off = bench.call("flash_firmware", RUN | {"capture": capture | {"until": "World"}})
+    assert (cut_off.exit_code, "max_bytes" in cut_off["likely_causes"][0]) == (3, True)
 
 
 @pytest.mark.parametrize("backend", ["openocd"])
@@ -54,8 +69,8 @@ def test_a_capture_without_until_listens_for_its_time(bench):
 def test_only_the_new_firmware_meets_a_capture(
     project, bench, board, compile_firmware, already_open
 ):
-    def flash(source, until, wait_s):
-        project.write("app.elf", compile_firmware(source).read_bytes())
+    def flash(program, until, wait_s):
+        project.write("app.elf", compile_firmware(program).read_bytes())
         capture = {"port_id": "dut_uart", "until": until, "wait_timeout_s": wait_s}
         return bench.call("flash_firmware", RUN | {"capture": capture})
 
@@ -66,7 +81,7 @@ def test_only_the_new_firmware_meets_a_capture(
     silent = flash(printing(""), "SELFTEST PASS", 0.2)
     assert (silent.error_type, silent.exit_code) == ("uart_expect_timeout", 3)
     assert silent["side_effect_status"] == "committed"
-    assert already_open or "SELFTEST" not in silent["capture"]["data"]["text"]
+    assert "SELFTEST" not in silent["capture"]["data"]["text"]
     for _ in range(3):
         assert flash(printing("BOOT v2"), "BOOT v2", 20).ok
 
