@@ -8,6 +8,7 @@ OPERATIONS = [
     tools.com_session_stop,
     tools.com_write,
     tools.com_read,
+    tools.monitor_read,
     exchange.com_exchange,
     exchange.exchange,
     steps.uart_open,

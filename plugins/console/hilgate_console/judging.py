@@ -93,8 +93,8 @@ def replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
             bytes.fromhex(judged["tail"]).decode(dialect.encoding, "surrogateescape"),
             bytes.fromhex(judged["held"]),
             tuple(
-                (bytes.fromhex(line).decode(dialect.encoding, "surrogateescape"), *rest)
-                for line, *rest in judged["unechoed"]
+                (bytes.fromhex(line).decode(dialect.encoding, "surrogateescape"), ended, time, at)
+                for line, ended, time, at in judged["unechoed"]
             ),
             judged["down"],
         )

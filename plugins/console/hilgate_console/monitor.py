@@ -70,7 +70,7 @@ def serve(bench: Bench, arguments: Monitor) -> int:
     heard = now()
     try:
         while True:
-            result = bench.call("com_read", port | read)
+            result = bench.call("monitor_read", port | read)
             if result.get("bytes_read"):
                 data, heard = result["data"], now()
                 shown = bytes.fromhex(data["hex"]) if raw else screen.show(data["text"]).encode()

@@ -109,16 +109,16 @@ class Console(CaptureSession):
             yield
         except HilError as error:
             error.fields.setdefault("log_path", self.capture.log_path)
-            self._failure_told |= error.error_type in (
-                "fail_on_matched",
-                "data_lost",
-                "device_lost",
-            )
+            self._failure_told |= error.error_type in ("data_lost", "device_lost")
             raise
 
     def check_watch(self, ended: bool = False) -> None:
-        if self.watch:
-            self.watch.check(self.journal.end, ended)
+        try:
+            if self.watch:
+                self.watch.check(self.journal.end, ended)
+        except HilError:
+            self._failure_told = True
+            raise
 
     def check(self, device: Device[Any]) -> None:
         with self.telling():

@@ -145,3 +145,7 @@ def com_read(call: Call, arguments: Read) -> Result:
         arguments.comparators(),
         arguments.allow_echo,
     )
+
+
+# A live console reads all the time, and must not replace the last report with each read.
+monitor_read = attrs.evolve(com_read, name="monitor_read", tool=False, reported=False)

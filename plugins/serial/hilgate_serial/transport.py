@@ -128,8 +128,10 @@ class SerialPort(Transport):
     def wait(self, seconds: float) -> None:
         if sys.platform == "win32":
             super().wait(seconds)
-        elif self._woken in select.select([self._port, self._woken], [], [], seconds)[0]:
-            self._woken.recv(4096)
+        else:
+            woken = self._woken.fileno()
+            if woken in select.select([self._port.fileno(), woken], [], [], seconds)[0]:
+                self._woken.recv(4096)
 
     def wake(self) -> None:
         self._waker.send(b"\0")
