@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import math
 import select
 import sys
@@ -19,6 +20,10 @@ if TYPE_CHECKING:
 BATCH = 4096
 SEND_TIMEOUT_S = 1.0
 DRIFT = 200e-6  # more than two crystals differ by
+LONGEST_LAG_S = 0.05
+
+# With no handler, python-can's remarks about other vendors' drivers would go to standard error.
+logging.getLogger("can").addHandler(logging.NullHandler())
 
 
 class AdapterClock:
@@ -29,12 +34,14 @@ class AdapterClock:
 
     def __init__(self) -> None:
         self._offset, self._stamp, self._seen = math.inf, -math.inf, now()
+        self._empty_at = -math.inf
 
     def times(self, stamps: Sequence[float], seen: float) -> list[float]:
         if not stamps:
+            self._empty_at = seen
             return []
-        if stamps[0] <= self._stamp:  # the adapter's clock has wrapped, or it has none
-            self._offset = math.inf
+        if stamps[0] <= self._stamp or stamps[0] + self._offset < self._empty_at - LONGEST_LAG_S:
+            self._offset = math.inf  # its clock has wrapped or was set back, or it has none
         self._offset = min(self._offset + (seen - self._seen) * DRIFT, seen - max(stamps))
         self._stamp, self._seen = stamps[-1], seen
         if list(stamps) != sorted(stamps):
@@ -43,7 +50,12 @@ class AdapterClock:
         return [stamp + self._offset for stamp in stamps]
 
 
-def no_room(reason: object) -> Declined:
+def unusable(summary: str) -> Declined:
+    """For a setting that the interface cannot take."""
+    return Declined("can_adapter_open_failed", summary, ["Correct the bus's config."])
+
+
+def _no_room(reason: object) -> Declined:
     return Declined(
         "can_send_failed",
         f"The adapter did not take the frame: {reason}.",
@@ -172,6 +184,6 @@ class PythonCanBus(PolledBus):
             self.bus.send(message, timeout)
         except can.CanError as error:
             if self.was_declined(error):
-                raise no_room(error) from None
+                raise _no_room(error) from None
             hint = "The frame may have gone out all the same: check the adapter before repeating."
             raise HilError("can_send_failed", f"{self.host.name}: {error}", [hint]) from None

@@ -36,8 +36,8 @@ def pcan_library(tmp_path_factory):
 
 @pytest.fixture
 def pcan(pcan_library, tmp_path, monkeypatch):
-    # The loader of this process has read LD_LIBRARY_PATH already; a broker's has not.
-    monkeypatch.setattr("can.interfaces.pcan.basic.find_library", lambda _name: str(pcan_library))
+    # This process's loader has read LD_LIBRARY_PATH already; a broker's has not.
+    monkeypatch.setattr("hilgate_pcan.bus.LINUX_LIBRARY", str(pcan_library))
     monkeypatch.setenv("LD_LIBRARY_PATH", str(pcan_library.parent))
     monkeypatch.setenv("PCAN_STAND_IN", str(tmp_path / "pcan"))
     with contextlib.closing(PcanWire(tmp_path / "pcan")) as wire:

@@ -102,15 +102,15 @@ class _Pipes:
         folder.mkdir()
         for name in ("to_host", "from_host"):
             os.mkfifo(folder / name)
-        self._out = os.open(folder / "to_host", os.O_RDWR)
-        self._in = os.open(folder / "from_host", os.O_RDWR | os.O_NONBLOCK)
+        self.to_host = os.open(folder / "to_host", os.O_RDWR)
+        self.from_host = os.open(folder / "from_host", os.O_RDWR | os.O_NONBLOCK)
 
     def misbehave(self, fault):
         (self.folder / fault).touch()
 
     def close(self):
-        os.close(self._out)
-        os.close(self._in)
+        os.close(self.to_host)
+        os.close(self.from_host)
 
 
 class BridgeWire(_Pipes):
@@ -124,10 +124,10 @@ class BridgeWire(_Pipes):
         self.put({**keys, "data_hex": frame.data.hex()})
 
     def put(self, entry):
-        os.write(self._out, json.dumps(entry).encode() + b"\n")
+        os.write(self.to_host, json.dumps(entry).encode() + b"\n")
 
     def read(self):
-        entries = map(json.loads, _drain(self._in).splitlines())
+        entries = map(json.loads, _drain(self.from_host).splitlines())
         return [
             Frame(e["id"], bytes.fromhex(e["data_hex"]), e["extended"], e["rtr"]) for e in entries
         ]
@@ -168,14 +168,14 @@ class PcanWire(_Pipes):
         """What the next CAN_Read returns."""
         micros = int((time.monotonic() - self._started) * 1e6)
         code = FD_LENGTHS.index(len(data))
-        os.write(self._out, self.EVENT.pack(micros, status, identifier, flags, code, data))
+        os.write(self.to_host, self.EVENT.pack(micros, status, identifier, flags, code, data))
 
     def read(self):
         return [
             Frame(
                 identifier, data[: FD_LENGTHS[code]], bool(kind & 2), bool(kind & 1), bool(kind & 4)
             )
-            for _, _, identifier, kind, code, data in self.EVENT.iter_unpack(_drain(self._in))
+            for _, _, identifier, kind, code, data in self.EVENT.iter_unpack(_drain(self.from_host))
         ]
 
     def close(self):

@@ -7,6 +7,7 @@ import functools
 import hashlib
 import json
 import math
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 MAX_BYTES = 16 << 20
 MAX_LINE = 1 << 16
+MAX_MESSAGE_BYTES = 1785  # the longest that J1939 describes
+MAX_MULTIPLEXER_VALUES = 200_000
 CACHE_VERSION = 1
 CACHED_FILES = 16
 
@@ -88,9 +91,7 @@ def parse(content: bytes) -> list[dict[str, Any]]:
     text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("it is binary or UTF-16; save it as UTF-8")
-    for number, line in enumerate(text.splitlines(), 1):
-        if len(line) > MAX_LINE:
-            raise ValueError(f"line {number} has more than {MAX_LINE} characters")
+    _check_sizes(text)
     # Not strict, since one overlapping signal must not make a supplier's whole file useless.
     database = cantools.database.Database(strict=False)
     try:
@@ -102,9 +103,28 @@ def parse(content: bytes) -> list[dict[str, Any]]:
     return [_entry(message) for message in database.messages]
 
 
+def _check_sizes(text: str) -> None:
+    """cantools builds a table as large as each of these numbers says."""
+    for number, line in enumerate(text.splitlines(), 1):
+        if len(line) > MAX_LINE:
+            raise ValueError(f"line {number} has more than {MAX_LINE} characters")
+    for name, size in re.findall(r"\bBO_\s+\d+\s+(\w+)\s*:\s*([-+]?\d+)", text):
+        if not 0 <= int(size) <= MAX_MESSAGE_BYTES:
+            raise ValueError(f"{name} has {size} bytes, and the limit is {MAX_MESSAGE_BYTES}")
+    layouts = r"\bSG_\s+(\w+)(?:\s+\w+)?\s*:\s*([-+]?\d+)\s*\|\s*([-+]?\d+)"
+    for name, start, bits in re.findall(layouts, text):
+        if not (
+            0 <= int(start) <= MAX_MESSAGE_BYTES * 8 and 0 < int(bits) <= MAX_MESSAGE_BYTES * 8
+        ):
+            raise ValueError(f"{name} has {bits} bits from bit {start}")
+    ranges = re.findall(
+        r"([-+]?\b\d+)\s*-(\d+)", " ".join(re.findall(r"SG_MUL_VAL_\s+\d[^;]*", text))
+    )
+    if sum(max(0, int(high) - int(low) + 1) for low, high in ranges) > MAX_MULTIPLEXER_VALUES:
+        raise ValueError(f"its SG_MUL_VAL_ ranges have over {MAX_MULTIPLEXER_VALUES} values")
+
+
 def _entry(message: cantools.database.Message) -> dict[str, Any]:
-    if not 0 <= message.length <= 1785:  # the longest that J1939 describes
-        raise ValueError(f"{message.name} has a length of {message.length}")
     return {
         "name": message.name,
         "id": message.frame_id,
@@ -116,9 +136,8 @@ def _entry(message: cantools.database.Message) -> dict[str, Any]:
 
 
 def _layout(signal: cantools.database.Signal) -> dict[str, Any]:
-    widths = (16, 32, 64) if signal.is_float else range(1, 1785 * 8 + 1)
-    if signal.length not in widths or signal.start < 0:
-        raise ValueError(f"{signal.name} has {signal.length} bits from bit {signal.start}")
+    if signal.is_float and signal.length not in (16, 32, 64):
+        raise ValueError(f"{signal.name} is a float of {signal.length} bits")
     if not math.isfinite(signal.scale + signal.offset):
         raise ValueError(f"the factor or offset of {signal.name} is not finite")
     layout = {

@@ -90,7 +90,9 @@ class Matcher:
             signal = self._message.signal(name, "comparator.signal")
         if isinstance(wanted, str):
             signal.raws_named(wanted, key)
-        elif not isinstance(wanted, Range):
+        elif isinstance(wanted, Range):
+            signal.require_overlap(wanted.min, wanted.max, key)
+        else:
             nearest = signal.physical(signal.nearest_raw(wanted, key))
             if nearest != wanted:
                 raise wrong_argument(key, f"is never {wanted}; the nearest value is {nearest}")

@@ -78,12 +78,15 @@ class Signal:
         exact = (Decimal(repr(value)) - Decimal(repr(self.offset))) / Decimal(repr(self.scale or 1))
         if self.floating:
             return float(exact)
-        lowest = -(1 << self.bits - 1) if self.signed else 0
-        ends = (lowest, lowest + (1 << self.bits) - 1)
-        if not ends[0] <= round(exact) <= ends[1]:
-            low, high = sorted(map(self.physical, ends))
-            raise wrong_argument(key, f"{value} does not fit: it holds {low} to {high}")
+        self.require_overlap(value, value, key)
         return round(exact)
+
+    def require_overlap(self, least: int | float, most: int | float, key: str) -> None:
+        """Raise if all that it can hold is outside these bounds."""
+        lowest = -(1 << self.bits - 1) if self.signed else 0
+        low, high = sorted(map(self.physical, (lowest, lowest + (1 << self.bits) - 1)))
+        if not self.floating and (most < low or least > high):
+            raise wrong_argument(key, f"{least} does not fit: it holds {low} to {high}")
 
     def raw_to_send(self, value: Value, key: str) -> int | float:
         if isinstance(value, str):

@@ -8,7 +8,7 @@ from typing import Any
 import attrs
 
 from hilgate_can.arguments import BUS, Comparator, OnBus, settings
-from hilgate_can.dbc import dbc_of
+from hilgate_can.dbc import Dbc, dbc_of
 from hilgate_can.matching import Matcher
 from hilgate_can.records import Following, between, count, frame_of, show
 from hilgate_can.session import BusSession, session_of
@@ -16,6 +16,7 @@ from hilgate_sdk import (
     Bus,
     Call,
     Command,
+    Device,
     Frame,
     HilError,
     Invalid,
@@ -182,7 +183,7 @@ def can_read(call: Call, arguments: Read) -> Result:
     """Read and consume captured CAN frames, decoded if the bus has a DBC file."""
     bus = arguments.bus(call)
     session, ids = session_of(bus), arguments.ids
-    dbc = dbc_of(call, bus) if settings(bus).dbc else None
+    dbc = _dbc_to_show(call, bus)
     wait_s = (
         UNTIL_WAIT_S * bool(ids) if arguments.wait_timeout_s is None else arguments.wait_timeout_s
     )
@@ -224,6 +225,14 @@ def can_read(call: Call, arguments: Read) -> Result:
             call.warnings += halted_causes(call, settings(bus).debugger)
     call.warnings += filter(None, [session.stopped_by_itself()])
     return result
+
+
+def _dbc_to_show(call: Call, bus: Device[Bus]) -> Dbc | None:
+    try:
+        return dbc_of(call, bus) if settings(bus).dbc else None
+    except HilError as error:
+        call.warnings.append(f"Frames are not decoded: {error.summary}")
+        return None
 
 
 def _frames_wait(session: BusSession, position: Position) -> bool:

@@ -1,0 +1,1 @@
+"""The `canadapter` backend: any other interface of python-can."""

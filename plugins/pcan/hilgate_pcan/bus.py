@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,12 +13,14 @@ import attrs
 
 from hilgate_sdk import Declined, Found, HilError, field, suggest
 from hilgate_sdk.can import BUS_OFF, BusConfig, listen_only_refused
-from hilgate_sdk.can_adapters import PythonCanBus
+from hilgate_sdk.can_adapters import PythonCanBus, unusable
 
 if TYPE_CHECKING:
     import can
 
 FD_CLOCK_HZ = 80_000_000
+LINUX_LIBRARY = "libpcanbasic.so"
+_LOOKUP = threading.Lock()
 
 # PCAN-Basic's status bits and message types.
 _OK, _EMPTY, _OVERRUNS, _SEND_QUEUE_FULL = 0, 0x20, 0x02 | 0x40, 0x01 | 0x80
@@ -42,11 +46,11 @@ class Pcan(PythonCanBus):
     def discover(cls) -> Sequence[Found]:
         from can.interfaces.pcan import PcanBus
 
-        if _library_is_in(Path.cwd().resolve()):
-            return ()
+        with _library_from_outside(Path.cwd().resolve()):
+            attached = PcanBus._detect_available_configs()  # type: ignore[no-untyped-call]
         return [
             Found(f"{found.get('device_name', 'PCAN')} adapter", {"channel": found["channel"]})
-            for found in PcanBus._detect_available_configs()  # type: ignore[no-untyped-call]
+            for found in attached
         ]
 
     def identity(self) -> str:
@@ -59,9 +63,7 @@ class Pcan(PythonCanBus):
         config, channel = self.config, self.config.channel.upper()
         if channel not in PCAN_CHANNEL_NAMES:
             names = [name.lower() for name in PCAN_CHANNEL_NAMES if "USB" in name]
-            raise _unusable(f"There is no channel {channel}; {suggest(channel, names)}")
-        if _library_is_in(self.host.workspace):
-            raise _unusable("PCAN-Basic is found in the workspace, where nothing is executed.")
+            raise unusable(f"There is no channel {channel}; {suggest(channel, names)}")
         state = can.BusState.PASSIVE if config.passive else can.BusState.ACTIVE
         arguments = {"interface": "pcan", "channel": channel, "state": state}
         if config.fd:
@@ -71,12 +73,16 @@ class Pcan(PythonCanBus):
                     FD_CLOCK_HZ, config.bitrate, point, data_rate, point
                 )
             except ValueError as error:
-                raise _unusable(f"These bit rates cannot be set: {error}") from None
+                raise unusable(f"These bit rates cannot be set: {error}") from None
             return {**arguments, "timing": timing}
         if config.bitrate not in PCAN_BITRATES:  # python-can would take 500 kbit/s instead
             rates = ", ".join(map(str, sorted(PCAN_BITRATES)))
-            raise _unusable(f"PCAN has no bit rate {config.bitrate}; it has {rates}.")
+            raise unusable(f"PCAN has no bit rate {config.bitrate}; it has {rates}.")
         return {**arguments, "bitrate": config.bitrate}
+
+    def open(self) -> None:
+        with _library_from_outside(self.host.workspace):
+            super().open()
 
     def open_failure(self, error: Exception) -> HilError:
         if isinstance(error, OSError):
@@ -147,15 +153,27 @@ class Pcan(PythonCanBus):
         return bool(self._write_status & _SEND_QUEUE_FULL)
 
 
-def _library_is_in(workspace: Path) -> bool:
-    """Windows looks for it along PATH, which can lead into the workspace."""
+def _find_library(name: str, workspace: Path) -> str | None:
+    if sys.platform == "linux":
+        return LINUX_LIBRARY  # the loader finds it; ctypes would run gcc and ld from PATH to do so
     from ctypes.util import find_library
 
     from hilgate_sdk.processes import in_workspace
 
-    found = find_library("PCANBasic") if sys.platform == "win32" else None
-    return found is not None and in_workspace(Path(found).absolute(), workspace)
+    found = find_library(name)
+    return None if found is None or in_workspace(Path(found).absolute(), workspace) else found
 
 
-def _unusable(summary: str) -> Declined:
-    return Declined("can_adapter_open_failed", summary, ["Correct the bus's config."])
+@contextlib.contextmanager
+def _library_from_outside(workspace: Path) -> Iterator[None]:
+    """python-can has no argument for where its library is."""
+    from can.interfaces.pcan import basic
+
+    names = vars(basic)
+    with _LOOKUP:
+        usual = names["find_library"]
+        names["find_library"] = lambda name: _find_library(name, workspace)
+        try:
+            yield
+        finally:
+            names["find_library"] = usual

@@ -86,10 +86,15 @@ def test_a_full_queue_is_a_send_that_did_not_start(pcan, connect_bus):
     assert (result.error_type, result["side_effect_status"]) == ("can_send_failed", "not_started")
 
 
-def test_a_missing_library_is_named(pcan, connect_bus, monkeypatch):
-    monkeypatch.setattr("can.interfaces.pcan.basic.find_library", lambda _name: None)
+def test_a_missing_library_is_named_and_no_tool_is_run(pcan, connect_bus, project, monkeypatch):
+    monkeypatch.setattr("hilgate_pcan.bus.LINUX_LIBRARY", "libabsent.so")
+    for program in ("gcc", "ld"):
+        (project.root / program).write_text(f"#!/bin/sh\n: >{project.root}/ran")
+        (project.root / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(project.root), prepend=":")
     assert connect_bus(pcan.entry())("can_session_start").error_type == "can_adapter_not_found"
     assert not Pcan.discover()
+    assert not (project.root / "ran").exists()
 
 
 def test_it_discovers_attached_channels(pcan):

@@ -1,0 +1,108 @@
+"""python-can's real slcan driver on a pty, and its virtual bus, which has no descriptor."""
+
+import uuid
+
+import can
+import pytest
+
+from hilgate_canadapter.bus import CanAdapter
+from hilgate_sdk import Frame
+from hilgate_sdk.conformance.bus import BusContract
+from support.project import eventually
+
+
+class TestSlcan(BusContract):
+    @pytest.fixture
+    def entry(self, slcan):
+        return slcan.entry()
+
+    @pytest.fixture
+    def peer(self, slcan):
+        return slcan
+
+    @pytest.fixture
+    def unplug(self, slcan):
+        return slcan.close
+
+
+class VirtualPeer:
+    def __init__(self, bus):
+        self._bus = bus
+
+    def send(self, frame):
+        keys = {"is_extended_id": frame.extended, "is_remote_frame": frame.rtr}
+        self._bus.send(can.Message(arbitration_id=frame.id, data=frame.data, **keys))
+
+    def read(self):
+        return [
+            Frame(m.arbitration_id, bytes(m.data), m.is_extended_id, m.is_remote_frame)
+            for m in iter(lambda: self._bus.recv(0), None)
+        ]
+
+
+class TestVirtual(BusContract):
+    @pytest.fixture
+    def entry(self):
+        return {"plugin": "canadapter", "interface": "virtual", "channel": f"v{uuid.uuid4()}"}
+
+    @pytest.fixture
+    def peer(self, entry):
+        with can.Bus(entry["channel"], "virtual", ignore_config=True) as bus:
+            yield VirtualPeer(bus)
+
+
+def test_slcan_gets_both_rates_and_sends_fd(slcan, connect_bus):
+    call = connect_bus(slcan.entry(bitrate=250_000, fd=True, data_bitrate=2_000_000))
+    call("can_session_start").require()
+    call("can_send", frame_id=5, data_hex="ab" * 12).require()
+    assert eventually(slcan.read) == [Frame(5, b"\xab" * 12, fd=True)]
+    assert slcan.commands[:3] == ["C", "S5", "Y2"]
+
+
+def test_no_file_or_variable_configures_it(slcan, connect_bus, project, home, monkeypatch):
+    planted = "[default]\nlisten_only = True\nbitrate = 10000\n"
+    project.write("can.ini", planted)
+    (home / ".canrc").write_text(planted)
+    monkeypatch.setenv("CAN_CONFIG", '{"listen_only": true}')
+    connect_bus(slcan.entry())("can_session_start").require()
+    assert eventually(lambda: slcan.commands[:3] == ["C", "S6", "O"])
+
+
+def test_listen_only_that_it_cannot_confirm_leaves_the_adapter_alone(slcan, connect_bus):
+    result = connect_bus(slcan.entry(listen_only=True))("can_session_start")
+    assert (result.error_type, slcan.commands) == ("can_listen_only_unsupported", [])
+    entry = slcan.entry(listen_only=True, listen_only_enforcement="service")
+    connect_bus(entry)("can_session_start").require()
+    assert eventually(lambda: "L" in slcan.commands)
+
+
+@pytest.mark.parametrize(
+    ("keys", "words"),
+    [
+        ({"options": {"tty_baudrat": 9600}}, "did you mean 'tty_baudrate'"),
+        ({"options": {"receive_own_messages": True}}, "is set by hilgate"),
+        ({"interface": "slcn"}, "did you mean 'slcan'"),
+        ({"interface": "socketcan"}, "plugin: socketcan"),
+        ({"interface": "udp_multicast"}, "hears its own frames"),
+        ({"interface": "serial", "options": {}, "fd": True}, "no CAN FD"),
+        ({"bitrate": 123}, "Invalid bitrate"),
+    ],
+)
+def test_a_setting_that_would_be_ignored_is_refused(slcan, connect_bus, keys, words):
+    result = connect_bus(slcan.entry(**keys))("can_session_start")
+    assert not result.ok
+    assert words in result.summary
+
+
+def test_it_discovers_what_a_stand_in_driver_lists(monkeypatch):
+    listed = staticmethod(lambda: [{"interface": "kvaser", "channel": 0}])
+    monkeypatch.setattr("can.interfaces.kvaser.KvaserBus._detect_available_configs", listed)
+    assert {"interface": "kvaser", "channel": "0"} in [f.settings for f in CanAdapter.discover()]
+
+
+def test_two_spellings_of_a_port_are_one_adapter(slcan, project, tmp_path):
+    (tmp_path / "link").symlink_to(slcan.port)
+    project.configure({"a": slcan.entry(), "b": slcan.entry(channel=f"{tmp_path}/link@9600")})
+    bench = project.bench()
+    bench.call("can_session_start", {"bus_id": "a"}).require()
+    assert bench.call("can_session_start", {"bus_id": "b"}).error_type == "device_busy"
