@@ -57,6 +57,7 @@ class OpenOcd(Flashing, Debugging, Checksumming):
     config_class = launch.OpenOcdConfig
     config: launch.OpenOcdConfig
     _tcl: Interpreter | None = None
+    _banner = ""  # what the running process printed as it started
 
     @classmethod
     def discover(cls) -> Sequence[Found]:
@@ -67,9 +68,10 @@ class OpenOcd(Flashing, Debugging, Checksumming):
 
     def describe(self) -> Mapping[str, Any]:
         executable = launch.program(self.config, self.host.workspace)
-        environment = launch.environment(self.config, self.host.workspace)
-        child = Child([executable, "--version"], env=environment, stderr=subprocess.STDOUT)
-        banner = child.output(self.deadline, "OpenOCD")[1].decode(errors="replace")
+        if not (banner := self._banner):
+            environment = launch.environment(self.config, self.host.workspace)
+            child = Child([executable, "--version"], env=environment, stderr=subprocess.STDOUT)
+            banner = child.output(self.deadline, "OpenOCD")[1].decode(errors="replace")
         if not (version := re.search(r"Open On-Chip Debugger (\S+)", banner)):
             summary = f"{executable} is not OpenOCD: it says {banner[:80]!r}."
             raise HilError("debugger_not_found", summary, ["Correct the device's executable."])
@@ -109,13 +111,14 @@ class OpenOcd(Flashing, Debugging, Checksumming):
         name, core, newer_command = reply.value.split()
         if newer_command != "get_reg":
             raise HilError("debugger_not_found", "This OpenOCD is too old.", ["Install 0.12."])
+        self._banner = reply.log
         self._cortex_m = core in ("cortex_m", "hla_target")
         self._facts: dict[str, Any] = {"target": name}
         if described := re.search(r"\] (Cortex-\S+) r\d+p\d+ processor", reply.log):
             self._facts["core"] = described[1]
 
     def close(self) -> None:
-        tcl, self._tcl = self._tcl, None
+        tcl, self._tcl, self._banner = self._tcl, None, ""
         if tcl:
             try:
                 if tcl.in_step and self._breakpoints:

@@ -75,8 +75,10 @@ def test_nothing_in_the_workspace_is_used(project, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENOCD_SCRIPTS", str(project.root))
     bench = project.bench()
     monkeypatch.setenv("XDG_CONFIG_HOME", str(project.root))
-    assert bench.call("debugger_info")["version"].startswith("0.1")
+    version = bench.call("debugger_info")["version"]
+    assert version.startswith("0.1")
     assert bench.call("probe_target")["core"] == "Cortex-M4"
+    assert bench.call("debugger_info")["version"] == version
     assert not used.exists()
 
 
