@@ -10,7 +10,8 @@ from typing import Any
 from hilgate_sdk import Deadline, Declined, LinkLost
 from hilgate_sim.board.protocol import BELL, encode
 
-SOCKET_S = 10.0  # to connect or send, which on loopback needs nothing of the board
+CONNECT_S = 10.0  # on loopback this needs nothing of the board
+DOING = "A request to the simulated board"
 NEXT_STEPS = {
     "probe_in_use": "A tool outside hilgate has the probe: close it.",
     "target_not_detected": "Its power was switched off: switch it on.",
@@ -27,9 +28,11 @@ class Link:
     """One request at a time. `wait` and `wake` may overlap with one."""
 
     def __init__(self, port: int, key: str, deadline: Deadline) -> None:
-        self._socket = socket.create_connection(("127.0.0.1", port), SOCKET_S)
+        self._socket = socket.create_connection(("127.0.0.1", port), CONNECT_S)
+        self._socket.setblocking(False)
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self._buffer = bytearray()
+        self.unanswered = 0
         try:
             self.board: dict[str, Any] = self.request(deadline, "hello", key)
         except BaseException:
@@ -38,14 +41,15 @@ class Link:
 
     def request(self, deadline: Deadline, *message: object) -> Any:
         try:
-            self._socket.sendall(encode(message))
-            reply = json.loads(self._read_reply(deadline))
+            self._send(encode(message), deadline)
+            self.unanswered += 1
+            while self.unanswered:  # all but the last are late replies to abandoned requests
+                line = self._read_reply(deadline)
+                self.unanswered -= 1
         except OSError:
             hint = "It was stopped or killed: try again, which starts it with its flash intact."
             raise LinkLost("device_lost", "The simulated board has gone.", [hint]) from None
-        except BaseException:
-            self.close()  # the reply may still come, and would answer the next request
-            raise
+        reply = json.loads(line)
         if "error" in reply:
             raise Declined(reply["error"], reply["summary"], [NEXT_STEPS[reply["error"]]])
         return reply["value"]
@@ -61,8 +65,20 @@ class Link:
     def close(self) -> None:
         self._socket.close()
 
+    def _send(self, data: bytes, deadline: Deadline) -> None:
+        rest, waits = memoryview(data), deadline.slices(doing=DOING)
+        try:
+            while rest:
+                try:
+                    rest = rest[self._socket.send(rest) :]
+                except BlockingIOError:
+                    select.select([], [self._socket], [], next(waits))
+        finally:
+            if rest:  # half a request would spoil the next one
+                self.close()
+
     def _read_reply(self, deadline: Deadline) -> bytes:
-        waits = deadline.slices(doing="A request to the simulated board")
+        waits = deadline.slices(doing=DOING)
         while True:
             reply, complete, rest = self._buffer.lstrip(BELL).partition(b"\n")
             if complete:

@@ -56,7 +56,8 @@ class SimProbe(SimDevice, Flashing, Debugging, Checksumming):
 
     def close(self) -> None:
         try:
-            if self._links:  # waited for, so that the probe is free before its lease is
+            # Waited for, so that the probe is free before its lease is.
+            if self._links and not self._link.unanswered:
                 self._link.request(self.deadline.within(2), "detach")
         finally:
             super().close()

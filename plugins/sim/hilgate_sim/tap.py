@@ -16,6 +16,10 @@ class Tap(SimDevice, Stream):
         self._ear = self._connect()  # receiving overlaps sending
         self._node = self._ear.request(self.deadline, "listen", self.wire)
 
+    def check_link(self) -> None:
+        # A board that hangs is met here, within the caller's deadline, and not by a later read.
+        self._link.request(self.deadline, "powered")
+
     def wait(self, seconds: float) -> None:
         self._ear.wait(seconds)
 

@@ -4,6 +4,7 @@ import pytest
 
 from hilgate_sdk import Driver, Frame, HilError, Position
 from hilgate_sdk.conformance.base import Harness
+from support.probe_facts import frozen
 from support.project import eventually
 
 CHATTY = """
@@ -128,6 +129,19 @@ def test_a_board_that_vanishes_is_an_error_and_then_comes_back(board, firmware, 
         with pytest.raises(HilError, match="has gone"):
             harness.driver.state()
         assert harness.driver.state() == "running"
+
+
+def test_a_session_outlasts_a_write_that_timed_out(project, board, firmware):
+    board.load(firmware)
+    project.configure({"uart": board.port()})
+    bench = project.bench()
+    bench.call("com_session_start").require()
+    with frozen(board.pid):
+        late = bench.call("com_write", {"text": "crash\n"}, timeout_s=0.2)
+    assert (late.error_type, late["side_effect_status"]) == ("timeout", "not_started")
+    reply = {"text": "ping", "comparator": {"equals": "pong"}, "timeout_s": 20}
+    bench.call("com_exchange", reply).require()
+    assert board.counters()["uart_bytes_in"] == len("ping\n")
 
 
 def test_a_bus_with_fd_is_refused(project, board):

@@ -116,6 +116,7 @@ class ControlSession(Session):
         if not self._chip.powered:
             raise Refusal("target_not_detected", "The simulated board's power is off.")
         self._server.pacer.finish_booting()
+        self._wiring.deliver()  # a byte's delay must start before the halt is confirmed
         return getattr(self._direct, action)(*arguments)
 
     # The UART and the bus
