@@ -53,6 +53,9 @@ def read_document(source: bytes) -> Document:
     except MarkedYAMLError as error:
         mark = error.problem_mark or error.context_mark
         reason = ", ".join(filter(None, (error.context, error.problem)))
+        near = b"".join(source.splitlines()[max(0, mark.line - 1) : mark.line + 1])
+        if b"\t" in near or "\N{NO-BREAK SPACE}".encode() in near:
+            reason += "; there is a tab or a no-break space here, and YAML takes only plain spaces"
         raise Unreadable(reason, mark.line + 1) from None
     except (YAMLError, AssertionError, OverflowError) as error:
         raise Unreadable(f"not readable as UTF-8 YAML: {str(error).splitlines()[0]}") from None

@@ -66,7 +66,7 @@ def test_values_mean_what_was_typed(parse, encode):
         ("ROOT", "/", "is inside it"),
         ("    auto", "    serial: x\n    auto", "line 8: duplicate key 'serial', also on line 6"),
         ("    plugin: probe\n", "", "devices.dut.plugin: is required"),
-        ("    serial", "\tserial", "line 6"),
+        ("    serial", "\tserial", "line 6: .*a tab"),
         ("000123456", "!!python/name:os.system x", "tags are not supported"),
     ],
 )
