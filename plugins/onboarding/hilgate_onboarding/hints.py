@@ -30,7 +30,8 @@ class Hint:
         return [
             f"{self.name}.{key}"
             for key, value in self.keys.items()
-            if key != "permissions" and str(value) != str((defaults | entry).get(key))
+            if key not in ("plugin", "permissions")
+            and str(value) != str((defaults | entry).get(key))
         ]
 
 

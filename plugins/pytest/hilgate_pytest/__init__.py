@@ -1,0 +1,1 @@
+"""Hardware tests under pytest."""

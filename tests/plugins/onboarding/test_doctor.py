@@ -25,11 +25,10 @@ def test_a_sound_bench_passes_and_is_not_changed(project, board, firmware):
 
 def test_each_finding_has_its_fix(project, board, tmp_path):
     need("openocd")
-    board.unplug_probe()
     project.configure(
         {
             "tool": board.probe("openocd", executable="/nowhere/openocd"),
-            "probe": board.probe("openocd"),
+            "probe": board.probe("openocd", probe_id=f"{board.serial}0"),
             "plugin": {"plugin": "absent"},
             "port": {"plugin": "serial", "device": str(tmp_path / "ttyACM0")},
             "busy": board.port("serial"),

@@ -1,0 +1,43 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import subprocess
+import sys
+
+import pytest
+
+from support.project import REPOSITORY
+
+PAGES = sorted([*REPOSITORY.glob("*.md"), *REPOSITORY.glob("docs/**/*.md")])
+
+
+def blocks(page, language):
+    text = (REPOSITORY / page).read_text()
+    return re.findall(rf"^```{language}\n(.*?)^```", text, re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def bench_project(project, board, firmware):
+    board.load(firmware)
+    project.write("build/app.elf", firmware.read_bytes())
+    project.configure({"dut": board.probe(), "dut_uart": board.port()})
+    return project
+
+
+@pytest.mark.parametrize(
+    ("example", "runner"),
+    [(example, []) for example in blocks("docs/embedding.md", "python")]
+    + [(example, ["-m", "pytest"]) for example in blocks("docs/pytest.md", "python")],
+    ids=lambda value: "",
+)
+def test_an_example_runs(bench_project, example, runner):
+    script = bench_project.write("test_example.py", example)
+    done = subprocess.run([sys.executable, *runner, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
