@@ -55,7 +55,7 @@ def _section(title: object, content: object, style: str = "plain") -> Markup:
 
 
 def _header(report: Report, verdict: str) -> Markup:
-    steps = [step for step in walk(report.steps) if not step.steps]
+    steps = report.steps
     started = datetime(1970, 1, 1, tzinfo=timezone.utc) + timedelta(seconds=report.started)
     told = [
         f"{sum(step.verdict == 'passed' for step in steps)} of {len(steps)} steps passed",

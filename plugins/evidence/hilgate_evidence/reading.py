@@ -41,7 +41,8 @@ def log_name(recorded_path: str) -> str:
 
 
 def read_evidence(call: Call, name: str) -> Evidence:
-    path = Path(os.path.realpath(name))
+    # A result gives its report_path from the workspace's root, wherever its reader stands.
+    path = Path(os.path.realpath(name if os.path.exists(name) else call.workspace.root / name))
     path = path / REPORT_NAME if path.is_dir() else path
     source, content = _read(path)
     if content.get("format") != FORMAT:

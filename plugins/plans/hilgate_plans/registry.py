@@ -54,15 +54,16 @@ class RunState:
             self.update(state="starting", name=name, started_at=_timestamp(time.time()))
             yield
 
-    def update(self, **fields: Any) -> None:
+    def update(self, file: str = "state.json", **fields: Any) -> None:
         self._state |= fields
         # A state that cannot be stored shows as a worker that is gone. It must not end the run.
         with contextlib.suppress(OSError):
-            replace_file(self.folder / "state.json", json.dumps(self._state, default=str).encode())
+            replace_file(self.folder / file, json.dumps(self._state, default=str).encode())
 
     def finish(self, result: Result) -> None:
         state = "stopped" if result.get("stopped") else "finished"
-        self.update(state=state, result=result, exit_code=result.exit_code)
+        # A new file, as Windows cannot replace one that a status call is reading.
+        self.update("end.json", state=state, result=result, exit_code=result.exit_code)
 
     def is_alive(self) -> bool:
         from filelock import lock_descriptor
@@ -80,8 +81,9 @@ class RunState:
         return state
 
     def _stored(self) -> dict[str, Any] | None:
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            return dict(json.loads((self.folder / "state.json").read_bytes()))
+        for file in ("end.json", "state.json"):
+            with contextlib.suppress(FileNotFoundError, ValueError):
+                return dict(json.loads((self.folder / file).read_bytes()))
         return None
 
 

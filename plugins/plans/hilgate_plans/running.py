@@ -55,7 +55,8 @@ class _Run:
         )
         first = call.audit("run_started", run=self._state.run, plan_sha256=plan_file.sha256)
         git = git_head(config.workspace)
-        course = self._take_course()
+        with Stopper(call.deadline, self._state.stop_path) as stopper:
+            course = self._take_course(stopper)
         outcome, verdict = conclude(plan, course)
         report = Report(
             run=self._state.run,
@@ -83,21 +84,24 @@ class _Run:
         self._store(report, f"{OUTPUT}/reports/{stem}.json", result)
         return result, report
 
-    def _take_course(self) -> Course:
-        call = self._call
+    def _take_course(self, stopper: Stopper) -> Course:
+        stoppable = self._call.cleanup()
+        stoppable.deadline = stopper.deadline
         try:
-            self._check()
-            reservation = call.reserve(list(self._devices), self._plan.name)
+            self._check(stoppable)
+            reservation = stoppable.reserve(list(self._devices), self._plan.name)
         except HilError as refusal:
-            return Course(self._records(self._plan.steps), refusal=refusal.result())
+            records = self._records(self._plan.steps)
+            if refusal.error_type == "cancelled":
+                return Course(records, ending=Ending(refusal.result(), stopped=True))
+            return Course(records, refusal=refusal.result())
         try:
             self._state.update(state="running")
-            return self._step_through(Course(self._records(self._plan.steps)))
+            return self._step_through(Course(self._records(self._plan.steps)), stopper)
         finally:
             reservation.release()
 
-    def _check(self) -> None:
-        call = self._call
+    def _check(self, call: Call) -> None:
         for step in walk(self._plan.steps):
             with self._blaming(step):
                 call.deadline.check()
@@ -110,7 +114,7 @@ class _Run:
         # The checks have also taken the devices that a step names in its other keys.
         names = sorted(slot.name for slot in call.root.slots)
         shared = {name.partition("/")[0] for name in names if "/" in name}
-        self._devices = {name: call.device(Driver, name) for name in names if name not in shared}
+        self._devices = {n: self._call.device(Driver, n) for n in names if n not in shared}
 
     @contextlib.contextmanager
     def _blaming(self, step: Step) -> Iterator[None]:
@@ -129,13 +133,12 @@ class _Run:
             for step in steps
         ]
 
-    def _step_through(self, course: Course) -> Course:
+    def _step_through(self, course: Course, stopper: Stopper) -> Course:
         call, devices = self._call, self._devices
         callers_own = call.sessions()
+        stepper = Stepper(call, course.records, devices, stopper, self._state)
         try:
-            with Stopper(call.deadline, self._state.stop_path) as stopper:
-                stepper = Stepper(call, course.records, devices, stopper, self._state)
-                course.ending = stepper.run()
+            course.ending = stepper.run()
             if _calls_for_recovery(course.ending):
                 course.diagnosis = run_hooks(call, "diagnose", devices)
         finally:
@@ -173,7 +176,10 @@ class _Run:
 
 
 def _calls_for_recovery(ending: Ending | None) -> bool:
-    """A stop leaves the board as it is, unless it cut an effect short."""
-    if ending is None:
-        return False
-    return not ending.stopped or ending.result.get("side_effect_status") in ("unknown", "partial")
+    """A stop leaves the board as it is, unless it cut an action or a flash short."""
+    if ending is None or not ending.stopped:
+        return ending is not None
+    status = ending.result.get("side_effect_status")
+    operation = ending.record.step.operation if ending.record else None
+    destructive = operation is not None and operation.effect == "destructive"
+    return status == "unknown" or (status == "partial" and destructive)

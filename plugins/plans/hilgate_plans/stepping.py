@@ -197,13 +197,14 @@ def _doubt(result: Result) -> Result | None:
 
 
 def _ended_repeat(ending: Ending, count: int, depth: int) -> Result:
-    fields: dict[str, Any] = {"iterations_run": count, "exit_reason": "stopped"}
-    if ending.record and not ending.stopped:
-        nested = int(ending.record.step.path[depth + 1]) + 1
-        fields |= {"exit_reason": "step_failed", "failed_iteration": count}
-        fields["failed_nested_step"] = nested
     cause = ending.result
-    summary = f"Iteration {count}: {cause.summary}"
+    if ending.record and not ending.stopped:
+        summary = f"Iteration {count}: {cause.summary}"
+        fields = {"iterations_run": count, "exit_reason": "step_failed", "failed_iteration": count}
+        fields["failed_nested_step"] = int(ending.record.step.path[depth + 1]) + 1
+    else:
+        summary = f"It was stopped after {count - 1} whole iteration(s)."
+        fields = {"iterations_run": count - 1, "exit_reason": "stopped"}
     result = HilError(str(cause.error_type), summary, cause["likely_causes"], **fields).result()
     result.exit_code = cause.exit_code
     return result

@@ -53,6 +53,12 @@ def test_true_evidence_holds_here_and_elsewhere(
     assert (there["replayed"], there["audit_chain"]) == (2, "not_available")
 
 
+def test_a_results_report_path_works_from_any_folder(standin, measure, monkeypatch, home):
+    result = measure(25)
+    monkeypatch.chdir(home)
+    assert verify(standin.bench, result["report_path"]).ok
+
+
 def test_a_report_saved_with_other_line_endings_still_holds(measure, bundle, elsewhere):
     path = bundle(measure(25)) / "report.json"
     path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))

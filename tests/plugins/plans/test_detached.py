@@ -1,10 +1,13 @@
 import json
+import signal
+import subprocess
+import sys
 
 import psutil
 import pytest
 
 from support.plans import plan
-from support.project import eventually
+from support.project import HILGATE, eventually
 
 LONG = plan("- {action: reset}\n- {action: delay, duration_ms: 120000}")
 
@@ -54,6 +57,21 @@ def test_a_detached_run_holds_its_devices_until_it_is_stopped(project, bench):
     assert (status["state"], status["error_type"]) == ("stopped", "run_stopped")
     assert status["stop_requested_at"]
     assert bench.call("reset_target").ok
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_command_still_reports(project, bench, number):
+    project.write("testconfig.yaml", LONG)
+    command = [HILGATE, "run", "--json", "--junit-xml", "junit.xml"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        [run] = eventually(lambda: bench.call("test_reactor_status")["active_runs"], 60)
+        eventually(lambda: "delay" in bench.call("test_reactor_status", {"run": run}).summary)
+        process.send_signal(number)
+        result = json.load(process.stdout)["result"]
+    assert (process.returncode, result["error_type"]) == (-number, "run_stopped")
+    assert bench.call("evidence_verify", {"report": result["report_path"]})["outcome"] == "stopped"
+    assert 'type="run_stopped"' in (project.root / "junit.xml").read_text()
 
 
 def test_a_killed_worker_is_recognised(project, bench):

@@ -91,6 +91,20 @@ def test_fail_on_is_not_dropped_on_a_session_that_the_caller_opened(run, bench):
     assert bench.call("com_read", {"port_id": "dut_uart"}).ok
 
 
+def test_a_plan_leases_its_share_of_a_bus_and_not_the_whole(run, project, board, firmware):
+    board.load(firmware)
+    shares = {name: {"permissions": {"allow_write": True}} for name in ("mine", "theirs")}
+    project.configure({"dut_can": board.bus(shares=shares)})
+    other = project.bench()
+    other.call("can_session_start", {"bus_id": "dut_can", "participant": "theirs"}).require()
+    result, verified, report = run("""
+    - {device: dut_can, participant: mine, action: can_open}
+    - {device: dut_can, action: delay, duration_ms: 1}
+    - {device: dut_can, participant: mine, action: can_read, comparator: {id: 0x100}, timeout_s: 30}
+    """)
+    assert (result.ok, verified["replayed"], list(report["devices"])) == (True, 1, ["dut_can/mine"])
+
+
 def test_the_capture_of_a_flash_is_in_the_evidence(run):
     result, _, report = run("""
     - {action: flash, image_path: app.elf, reset_after_flash: true,

@@ -137,6 +137,15 @@ def test_all_devices_are_leased_or_none(standin, rig, project):
     assert queued().ok
 
 
+def test_a_run_that_is_queueing_can_be_stopped(standin, project):
+    other = project.bench(standin.plugins)
+    other.call("listen", {"port_id": "uart"})
+    queued = in_thread(lambda: standin.run(MEASURE, wait_s=120))
+    [run] = eventually(lambda: other.call("test_reactor_status")["active_runs"])
+    other.call("test_reactor_stop", {"run": run})
+    assert (queued().error_type, queued()["stopped_after_step"]) == ("run_stopped", 0)
+
+
 def test_a_revocation_applies_inside_the_plan(standin, rig, tag):
     rig.on["open port"] = lambda: standin.project.configure(devices(tag, allow_reset=False))
     result = standin.run(MEASURE)
@@ -215,6 +224,21 @@ def test_a_cancelled_run_closes_its_sessions_and_resets_nothing(standin, rig):
     assert (result.error_type, result.exit_code) == ("run_stopped", 1)
     assert (result["stopped_after_step"], rig.did[-1]) == (2, "close port")
     assert standin.report(result)["outcome"] == "stopped"
+
+
+def test_a_cancellation_that_cuts_an_effect_short_recovers(standin, rig):
+    cancel = threading.Event()
+    rig.on["reset halt"] = lambda: (cancel.set(), rig.deadline.sleep(60))
+    result = standin.run(WAIT, cancel=cancel)
+    assert (result.error_type, result["recovery"]["outcome"]) == ("run_stopped", "recovered")
+
+
+def test_a_stopped_repeat_counts_its_whole_iterations(standin, rig):
+    cancel = threading.Event()
+    rig.on["reset halt"] = lambda: rig.did.count("reset halt") == 3 and cancel.set()
+    result = standin.run("- {action: repeat, count: 9, steps: [action: restart]}", cancel=cancel)
+    told = result["steps"][0]["result"]
+    assert (told["exit_reason"], told["iterations_run"]) == ("stopped", 3)
 
 
 def test_a_run_that_is_out_of_time_still_recovers(standin, rig):
