@@ -25,15 +25,15 @@ STATUS = "the guest's command exited with"
 
 INIT = """#!/busybox sh
 for module in /modules/*; do /busybox insmod "$module"; done
-/busybox mkdir /host /scratch /root
+/busybox mkdir /host /scratch /all
 /busybox mount -t 9p -o ro,trans=virtio,cache=loose,msize=262144 host /host
 /busybox mount -t tmpfs scratch /scratch
 /busybox mkdir /scratch/upper /scratch/work
-/busybox mount -t overlay -o lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work root /root
-/busybox mount -t proc proc /root/proc
-/busybox mount -t sysfs sys /root/sys
-/busybox mount -t devtmpfs dev /root/dev
-/busybox chroot /root /bin/sh -c {command} </root/dev/null
+/busybox mount -t overlay -o lowerdir=/host,upperdir=/scratch/upper,workdir=/scratch/work all /all
+/busybox mount -t proc proc /all/proc
+/busybox mount -t sysfs sys /all/sys
+/busybox mount -t devtmpfs dev /all/dev
+/busybox chroot /all /bin/sh -c {command} </all/dev/null
 echo "{status} $?"
 /busybox reboot -f
 """

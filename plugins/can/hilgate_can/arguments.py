@@ -44,6 +44,10 @@ def parse_hex(text: object, key: str) -> bytes:
         raise Invalid("must be pairs of hex digits with no 0x, as in '0a ff'", key) from None
 
 
+def ending_on_a_byte(pattern: str) -> str:
+    return rf"(?i:{pattern})(?=(?:..)*\Z)"
+
+
 @attrs.frozen(kw_only=True, slots=False)
 class Addressed(OnBus):
     frame_id: int | None = field("The id.", None)
@@ -133,6 +137,7 @@ class Comparator:
 
     def _check_pattern(self, pattern: str) -> None:
         groups = compile_pattern(pattern, "pattern").groups
+        compile_pattern(ending_on_a_byte(pattern), "pattern")
         if self.equals is not None:
             raise Invalid("does not go with pattern", "equals")
         if self.range and groups != 1:

@@ -18,7 +18,7 @@ from hilgate_sdk import Bus, Call, Device, Frame, HilError, replace_file, sugges
 if TYPE_CHECKING:
     import cantools.database
 
-MAX_BYTES = 16 << 20
+MAX_BYTES = 8 << 20
 MAX_LINE = 1 << 16
 MAX_MESSAGE_BYTES = 1785  # the longest that J1939 describes
 MAX_MULTIPLEXER_VALUES = 200_000
@@ -91,6 +91,8 @@ def parse(content: bytes) -> list[dict[str, Any]]:
     text = content.decode("utf-8-sig", errors="replace")
     if "\0" in text:
         raise ValueError("it is binary or UTF-16; save it as UTF-8")
+    if "BO_" not in text:
+        raise ValueError("it has no message")
     _check_sizes(text)
     # Not strict, since one overlapping signal must not make a supplier's whole file useless.
     database = cantools.database.Database(strict=False)
@@ -98,8 +100,6 @@ def parse(content: bytes) -> list[dict[str, Any]]:
         database.add_dbc_string(text)
     except Exception as error:  # its loader lets KeyError and the like out
         raise ValueError(str(error) or type(error).__name__) from None
-    if not database.messages:
-        raise ValueError("it has no message")
     return [_entry(message) for message in database.messages]
 
 

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from hilgate_can.arguments import Comparator, Value, parse_hex, settings, wrong_argument
+from hilgate_can.arguments import (
+    Comparator,
+    Value,
+    ending_on_a_byte,
+    parse_hex,
+    settings,
+    wrong_argument,
+)
 from hilgate_can.dbc import dbc_of
 from hilgate_can.signals import Message, Signal, TooShort
 from hilgate_sdk import Bus, Call, Device, Frame, structure
@@ -131,7 +138,7 @@ class Matcher:
         return _within(name, value, allowed)
 
     def _judge_pattern(self, pattern: str, digits: str) -> Finding:
-        whole_bytes = compile_pattern(rf"(?i:{pattern})(?=(?:..)*\Z)")
+        whole_bytes = compile_pattern(ending_on_a_byte(pattern))
         nearest = Finding(f"its payload is {digits or 'empty'}")
         try:
             for found in whole_bytes.finditer(digits, overlapped=True, timeout=PATTERN_TIMEOUT_S):

@@ -129,6 +129,8 @@ def can_exchange(call: Call, step: Exchange) -> Result:
         fields,
     ):
         fields |= judging.expect(records, bus.name, matcher, step, None, request)
+    if call.root is call:  # only a plan's evidence needs these, and an agent pays for them
+        call.detail |= {key: fields.pop(key) for key in ("comparator", "judged")}
     return Result(f"{matcher} came after {fields['delay_ms']:g} ms.", **fields)
 
 

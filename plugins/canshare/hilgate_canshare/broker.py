@@ -9,6 +9,7 @@ import contextlib
 import json
 import os
 import sys
+import tempfile
 import threading
 from multiprocessing import AuthenticationError
 from multiprocessing.connection import Listener
@@ -32,6 +33,9 @@ class Broker:
     def open(self) -> None:
         self.hub.open()
         key = os.urandom(32)
+        if sys.platform != "win32":
+            # TMPDIR may be too long for a socket's path, or end with the job that started us.
+            tempfile.tempdir = "/tmp"
         listener = Listener(backlog=64, authkey=key)
         self._card.write(str(listener.address), key)
         threading.Thread(target=self._accept, args=(listener,), daemon=True).start()

@@ -6,6 +6,7 @@ state folder, has its address and its key.
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 import os
@@ -76,6 +77,10 @@ class Card:
         return cls(folder / f"{hashlib.sha256(os.fsencode(identity)).hexdigest()[:24]}.json")
 
     def write(self, address: str, key: bytes) -> None:
+        with contextlib.suppress(OSError, ValueError, LookupError):  # what a killed broker left
+            stale = Path(json.loads(self.path.read_bytes())["address"])
+            stale.unlink()
+            stale.parent.rmdir()
         card = {"format": VERSION, "address": address, "key": key.hex()}
         replace_file(self.path, json.dumps(card).encode())
 

@@ -68,7 +68,7 @@ def test_a_file_as_editors_save_it(wire, project, connect_bus, vehicle_dbc, save
         (lambda text: text.encode() + b"x" * (dbc.MAX_LINE + 1), "characters"),
         (lambda text: text.replace(": 8 ECU", ": 8000000000 ECU").encode(), "limit is 1785"),
         (lambda text: f"{text}SG_MUL_VAL_ 256 Fan Mode 0-4294967295;".encode(), "ranges have over"),
-        (lambda _: b'VERSION ""', "no message"),
+        (lambda _: b"", "no message"),
     ],
 )
 def test_a_broken_file_is_named_with_its_fault(wire, call, project, vehicle_dbc, spoil, words):

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from hilgate_can.arguments import Comparator
@@ -16,12 +18,12 @@ def judge(call, project):
 
     def judge(name, **arguments):
         result = call(name, **arguments)
-        if "judged" in result:
-            operation = call.bench.operations[name]
-            with (project.root / result["log_path"]).open("rb") as log:
-                journal = Journal.from_log(log)
-            step = structure(arguments, operation.arguments)
-            assert operation.replay(step, result, journal) == result.ok
+        report = json.loads((project.root / result["report_path"]).read_bytes())
+        with (project.root / result["log_path"]).open("rb") as log:
+            journal = Journal.from_log(log)
+        operation = call.bench.operations[name]
+        step = structure(arguments, operation.arguments)
+        assert operation.replay(step, report, journal) == result.ok
         return result
 
     return judge
@@ -56,6 +58,7 @@ VOLTAGE = {"message": "Diagnosis", "signal": "Voltage", "equals": 12.5}
         ({"id": 1, "pattern": "10|ff"}, "001#f102", False, None),
         ({"id": 1, "pattern": "11"}, "001#f111", True, None),
         ({"id": 1, "pattern": "^F1"}, "001#f102", True, None),
+        ({"id": 1, "pattern": "(?i)^f1"}, "001#f102", True, None),
         ({"id": 1, "pattern": "^02"}, "001#f102", False, None),
         ({"id": 1, "pattern": "02(..)", "range": {"min": 16, "max": 17}}, "001#02ff0210", True, 16),
         ({"id": 1, "pattern": "02(..)", "range": {"min": 0, "max": 9}}, "001#0210", False, 16),
@@ -91,6 +94,7 @@ def test_a_comparator_gives_the_true_verdict(wire, judge, comparator, frame, pas
         ({"id": 1, "equals": "00" * 9}, "not FD"),
         ({"id": 1, "pattern": "01 02"}, "no spaces"),
         ({"id": 1, "pattern": "102"}, "half a byte"),
+        ({"id": 1, "pattern": "0" * 4096}, "is longer than"),
         ({"id": 1, "pattern": "("}, "no regular expression"),
         ({"id": 1, "pattern": "..", "range": {"min": 0, "max": 1}}, "exactly one group"),
         ({"id": 1, "range": {"min": 0, "max": 1}}, "goes with pattern"),
@@ -247,6 +251,21 @@ def test_a_period_holds_for_the_whole_window(times_ms, jitter, words):
     else:
         with pytest.raises(Unmet, match=words):
             cyclic(*arguments)
+
+
+@pytest.mark.parametrize(("count", "error_type"), [(10, None), (5, "period_unmet")])
+def test_a_period_is_measured_from_the_step_on(wire, judge, monkeypatch, count, error_type):
+    def begin():
+        began = now()
+        wire.send(*(Frame(1, time=began + 0.005 + n / 100) for n in range(count)))
+        return began
+
+    monkeypatch.setattr("hilgate_can.verdicts.now", begin)
+    wire.send(Frame(1, time=now() - 1))
+    result = judge(
+        "can_period", comparator={"id": 1}, duration_s=0.1, period_ms=Range(min=9, max=11)
+    )
+    assert (result.error_type, result["captured_value"]) == (error_type, 10)
 
 
 def test_the_firmware_of_the_simulated_board(board, firmware, project):
