@@ -76,6 +76,10 @@ class FaultStatus(NamedTuple):
     address: int | None = None
 
     @property
+    def lost_its_frame(self) -> bool:
+        return not self.causes.keys().isdisjoint(("MSTKERR", "STKERR", "STKOF"))
+
+    @property
     def causes(self) -> dict[str, str]:
         """In words, by the name of their bit."""
         tables = ((self.cfsr, _CFSR_BITS), (self.hfsr, _HFSR_BITS))

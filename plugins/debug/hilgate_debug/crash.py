@@ -23,7 +23,9 @@ def diagnose(call: Call, arguments: WithElf) -> Result:
     if causes:
         summary = f"The core is in no fault now. Since its reset, {'; '.join(causes.values())}."
         return Result(summary, faulted=False, earlier_faults=list(causes))
-    return Result("The core has not faulted.", faulted=False)
+    # A core that stays in one has met an interrupt with no handler, or one that never ends.
+    interrupt = f" It is handling IRQ {state.exception - 16}." if state.exception >= 16 else ""
+    return Result(f"The core has not faulted.{interrupt}", faulted=False)
 
 
 def describe(target: Target, state: SystemState) -> Result:
@@ -37,11 +39,14 @@ def describe(target: Target, state: SystemState) -> Result:
     if status.address is not None:
         fields["fault_address"] = f"{status.address:#010x}"
     try:
+        if status.lost_its_frame:
+            summary = "The core could not save where it was."
+            raise HilError("no_backtrace", summary, ["Give the stack more room."])
         where, jumped_to = _locate(target, state, fields)
         if jumped_to is not None:
             fields["jumped_to"] = f"{jumped_to:#010x}"
-            wild = f"it jumped to {jumped_to:#010x}, where there is no code"
-            reasons = [wild if jumped_to else "it called a null function pointer"]
+            wild = f"it had gone to {jumped_to:#010x}, which is not code of the ELF"
+            reasons = [wild, *reasons] if jumped_to else ["it called a null function pointer"]
     except HilError as error:
         if isinstance(error, LinkLost):
             raise

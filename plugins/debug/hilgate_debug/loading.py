@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
 
 from hilgate_debug.arguments import Load
 from hilgate_debug.cortex_m import THUMB_STATE, system_state
 from hilgate_debug.target import Target
 from hilgate_debug.writing import permit_write
-from hilgate_sdk import Call, HilError, Result
+from hilgate_sdk import Call, HilError, Region, Result, Segment
 from hilgate_sdk.images import Image, invalid_image, read_image
 from hilgate_sdk.symbols.elf import Elf
 from hilgate_sdk.symbols.onboard import CHUNK, VTOR, first_difference, remember_loaded
@@ -23,8 +24,9 @@ def load(call: Call, arguments: Load) -> Result:
     image = read_image(call, target.config, arguments.image_path)
     elf = target.elf_of(image)
     with device.exclusive():
-        for segment in image.segments:
-            permit_write(target, segment.address, len(segment.data))
+        spans = [Region(start=each.address, size=len(each.data)) for each in image.segments]
+        for span in (*spans, *elf.zeroed):
+            permit_write(target, span.start, span.size)
         is_cortex_m = elf.is_arm and system_state(target) is not None
         vectors = _vector_table(image, elf) if is_cortex_m else None
         entry = vectors[2] if vectors else elf.entry
@@ -41,7 +43,10 @@ def load(call: Call, arguments: Load) -> Result:
             raise HilError("target_exception", summary, [hint])
         else:
             call.warnings.append("Without allow_reset, the old firmware's peripherals run on.")
-        _write(target, image)
+        # Or an RTT ring of an earlier run could be read before the start-up code clears it.
+        blanks = [Segment(region.start, bytes(region.size)) for region in elf.zeroed]
+        _write(target, blanks)
+        _write(target, image.segments)
         if vectors:
             core.write_memory(VTOR, struct.pack("<I", vectors[0]))
             core.write_register("sp", vectors[1])
@@ -66,11 +71,11 @@ def _vector_table(image: Image, elf: Elf) -> tuple[int, int, int] | None:
     return None
 
 
-def _write(target: Target, image: Image) -> None:
-    for segment in image.segments:
+def _write(target: Target, segments: Sequence[Segment]) -> None:
+    for segment in segments:
         for offset in range(0, len(segment.data), CHUNK):
             target.core.write_memory(segment.address + offset, segment.data[offset:][:CHUNK])
-    if (address := first_difference(image.segments, target.read)) is not None:
+    if (address := first_difference(segments, target.read)) is not None:
         summary = f"{address:#010x} did not keep what was written there. The core is halted."
         hint = "The image is linked for memory that is not RAM on this chip: correct its script."
         raise HilError("verify_failed", summary, [hint])

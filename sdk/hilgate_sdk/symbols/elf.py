@@ -80,6 +80,12 @@ class Elf:
         """Where the program keeps what it changes."""
         return self._regions(_WRITABLE)
 
+    @property
+    def zeroed(self) -> list[Region]:
+        """Where the variables are that start as zero."""
+        sections = (s for s in self._sections if s.name.lstrip(".") in ("bss", "sbss"))
+        return [Region(start=section["sh_addr"], size=section["sh_size"]) for section in sections]
+
     def has_code_at(self, address: int) -> bool:
         return any(region.start <= address < region.end for region in self.code)
 

@@ -12,7 +12,7 @@ ENTRY(start)
 SECTIONS { . = 0x20001000; .text : { KEEP(*(.vectors)) *(.text*) } .data : { *(.data*) } }
 """
 RAM_SOURCE = """
-volatile unsigned ticks = 1, marker = 77;
+volatile unsigned ticks = 1, marker = 77, zero;
 void start(void) { for (;;) ticks++; }
 __attribute__((section(".vectors"))) void *const vectors[] = {(void *)0x20008000, start};
 """
@@ -141,8 +141,10 @@ def test_an_image_runs_from_ram_until_the_next_reset(dut, board, project, tmp_pa
     image, before = project.write("ram.elf", elf.read_bytes()), board.flash_contents()
     dut.fails("memory_write_refused", "load_ram", image_path="build/app.elf")
     dut.configure("allow_flash")
+    dut.write(hex(elf_at(elf).find("zero")[0].address), 5)
     assert int(dut("load_ram", image_path=image)["entry"], 16) == elf_at(elf).entry - 1
     assert dut.await_change().value("marker") == 77
+    assert dut.value("zero") == 0
     dut("reset_target")
     eventually(lambda: dut.value("marker") == 0x1234)
     assert board.flash_contents() == before

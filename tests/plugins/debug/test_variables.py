@@ -6,7 +6,8 @@ import pytest
 
 from hilgate_debug.target import TRUSTED_GAP_S
 from support.board import segments
-from support.debugging import Dut, elf_at, source
+from support.debugging import Dut, elf_at, link, source
+from support.project import eventually
 
 SENSOR = {
     "temperature_c": 21.7,
@@ -102,6 +103,37 @@ def test_a_board_flashed_without_an_elf_needs_one_named(dut, project, variables)
     named = dut("debug_symbol_info", symbol="samples", image_path="build/app.elf")
     assert named["size_bytes"] == 16
     dut.fails("artifact_validation_failed", "debug_start_session", image_path=hex_file)
+
+
+STAGE = """
+volatile unsigned stage = 1, ticks;
+void start(void) {
+    stage = STAGE;
+    if (STAGE == 1) {
+        *(volatile unsigned *)0xe000ed08 = 0x08004000;
+        (*(void (**)(void))0x08004004)();
+    }
+    for (;;) ticks++;
+}
+__attribute__((section(".vectors"))) void *const vectors[] = {(void *)0x20008000, start};
+"""
+STAGE_SCRIPT = """ENTRY(start) SECTIONS {
+    .text 0x08000000 + (%d - 1) * 0x4000 : { KEEP(*(.vectors)) *(.text*) }
+    .bss 0x20000000 + %d * 0x100 (NOLOAD) : { *(.data*) *(.bss*) } }"""
+
+
+def test_of_a_bootloader_and_its_application_the_running_one_counts(project, board, tmp_path):
+    images = []
+    for stage in (2, 1):
+        files = {"a.c": STAGE, "a.ld": STAGE_SCRIPT % (stage, stage)}
+        elf = link(tmp_path, files, "-Ta.ld", "-Wl,-n", f"-DSTAGE={stage}")
+        images.append(project.write(f"stage{stage}.elf", elf.read_bytes()))
+    dut = Dut(project, board.probe())
+    dut("flash_firmware", image_path=images)
+    dut.fails("symbol_ambiguous", "debug_symbol_value", symbol="stage")
+    dut("reset_target")
+    eventually(lambda: dut.bench.call("debug_symbol_value", {"symbol": "ticks"}).get("value"))
+    assert dut.value("stage") == 2
 
 
 def test_comparators_follow_the_type(dut):

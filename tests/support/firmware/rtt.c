@@ -5,6 +5,9 @@
 #ifndef BANNER
 #define BANNER "ready\n"
 #endif
+#ifndef ANSWER
+#define ANSWER(c) (c >= 'a' ? c - 'a' + 'A' : c)
+#endif
 #ifndef MODE
 #define MODE 2 /* wait when the ring is full */
 #endif
@@ -58,7 +61,7 @@ int main(void)
         if (ring->read != ring->written) {
             char c = down_buffer[ring->read];
             ring->read = (ring->read + 1) % sizeof down_buffer;
-            put(c >= 'a' ? c - 'a' + 'A' : c);
+            put(ANSWER(c));
         }
         for (; flood; flood--) {
             put('x');

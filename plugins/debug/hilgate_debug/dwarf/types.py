@@ -21,6 +21,7 @@ from hilgate_debug.dwarf.units import (
     value,
 )
 from hilgate_debug.shapes import Bits, Kind, Member, Shape
+from hilgate_sdk import HilError
 from hilgate_sdk.symbols.elf import Elf, Symbol
 
 _SCOPES = ("DW_TAG_namespace", "DW_TAG_subprogram", "DW_TAG_lexical_block")
@@ -50,24 +51,38 @@ def shape_of(elf: Elf, symbol: Symbol) -> Shape | None:
         # A compiler that merges variables places each at an offset from the first.
         for unit in itertools.chain(units.placing(symbol.address), units.naming(symbol.name)):
             for die in descendants(unit.get_top_DIE(), _SCOPES):
-                if die.tag == "DW_TAG_variable" and _address(unit, die) == symbol.address:
-                    typed = owner(die, "DW_AT_type")
-                    if typed and (name_of(die) or "") in symbol.name:
-                        return _Reader(elf).target(typed)
+                if die.tag != "DW_TAG_variable" or (name_of(die) or "?") not in symbol.name:
+                    continue
+                addresses, is_plain = _location(unit, die)
+                if symbol.address in addresses and (typed := owner(die, "DW_AT_type")):
+                    shape = _Reader(elf).target(typed)
+                    if not is_plain or shape.size > symbol.size > 0:
+                        summary = f"The compiler has split or recoded {name_of(die)}."
+                        hint = "Its memory does not hold its value: make it volatile."
+                        raise HilError("symbol_not_found", summary, [hint])
+                    return shape
     return None
 
 
-def _address(unit: Unit, die: Die) -> int | None:
+def _location(unit: Unit, die: Die) -> tuple[list[int], bool]:
+    """The addresses that a variable's value comes from, and whether it simply lies at one."""
     if not isinstance(expression := value(die, "DW_AT_location"), list):
-        return None
-    if not expression or expression[0] not in (0x03, 0xA1):  # DW_OP_addr, DW_OP_addrx
-        return None
-    first, *rest = _parser(unit.structs).parse_expr(expression)
-    if any(step.op_name != "DW_OP_plus_uconst" for step in rest):
-        return None
-    start = first.args[0]
-    start = start if first.op_name == "DW_OP_addr" else unit.dwarfinfo.get_addr(unit, start)
-    return int(start + sum(step.args[0] for step in rest))
+        return [], False
+    addresses: list[int] = []
+    steps = _parser(unit.structs).parse_expr(expression)
+    is_plain = True
+    for step in steps:
+        if step.op_name == "DW_OP_addr":
+            addresses.append(step.args[0])
+        elif step.op_name == "DW_OP_addrx":
+            addresses.append(unit.dwarfinfo.get_addr(unit, step.args[0]))
+        elif step.op_name == "DW_OP_plus_uconst" and addresses:
+            addresses[-1] += step.args[0]
+        else:
+            is_plain = False
+    # A pointer that is known to hold this address is not what lies there.
+    is_pointer = [step.op_name for step in steps[1:]] == ["DW_OP_stack_value"]
+    return [] if is_pointer else addresses, is_plain
 
 
 _parser = functools.cache(DWARFExprParser)
