@@ -11,6 +11,7 @@ BLANK = " \t\r\n"
 MAX_LINES = 1024
 REMEMBER_S = 1.0  # how long a send that was never echoed outlasts the next one
 _LINE = re.compile(r"[^\r\n]+")
+_GAP = re.compile(r"\W")
 _LINE_END = re.compile(r"[ \t]{0,64}[\r\n]")
 
 
@@ -91,9 +92,10 @@ class Echo:
         """Where, after `start`, an echo may begin that goes on to `end`."""
         found = text[start:end].rstrip(BLANK)
         for each in self.sent:
-            at = found.rfind(each.line)
-            if at > 0 and found.endswith(each.line) and self.may_be(text, base, start + at, end):
-                yield start + at
+            for gap in _GAP.finditer(found, max(0, len(found) - len(each.line) - 1)):
+                at = gap.end()
+                if each.line.startswith(found[at:]) and self.may_be(text, base, start + at, end):
+                    yield start + at
 
     def _pieces(self, text: str, start: int, end: int) -> Iterator[tuple[int, str]]:
         for line in _LINE.finditer(text, start, end):

@@ -14,6 +14,7 @@ from hilgate_console.transcript import Dialect, Place
 from hilgate_console.verdicts import Scan
 from hilgate_console.watch import Watch
 from hilgate_sdk import Call, Expired, HilError, Journal, Position, Result, Unmet, now
+from hilgate_sdk.notes import halted_causes
 
 GRACE_S = 0.1  # for a match that the end of an absence check cuts in two
 
@@ -32,7 +33,7 @@ def expect(call: Call, console: Console, step: Expectation, error_type: str) -> 
             raise explain.unmet(call, scan, error_type, seconds, console.debugger)
         transcript, match = scan.transcript, found[1]
         fields |= explain.match_fields(transcript, match)
-        last = _last_piece(console.tape, scan, transcript.bytes_up_to(match.end))
+        last = scan.last_piece(console.tape, match)
         console.consume(last.end, answered=True)
         console.check_watch()
         delay = step.judge_time(last.time, stimulus)
@@ -73,6 +74,8 @@ def absent(call: Call, console: Console, step: Absence) -> Result:
                 ["The firmware printed what it must not: read the log around that line."],
                 expected=f"not {step.comparator}",
             )
+    if not transcript.received:
+        call.warnings += halted_causes(call, console.debugger)
     summary = (
         f"In {step.duration_s:g} s and {transcript.received} bytes, {step.comparator} never came."
     )
@@ -108,7 +111,7 @@ def replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
         deadline = judged["deadline"]
         if not (found := scan.expect(tape.pieces(place.position, journal.end, deadline), deadline)):
             return False
-        last = _last_piece(tape, scan, scan.transcript.bytes_up_to(found[1].end))
+        last = scan.last_piece(tape, found[1])
         step.judge_time(last.time, judged["stimulus"])
         return not result.get("ok") or found[1].value == result.get("captured_value")
     except HilError:
@@ -118,14 +121,6 @@ def replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
 def _absence_scan(device: str, dialect: Dialect, place: Place, step: Absence) -> Scan:
     comparators = [step.comparator]
     return Scan(device, dialect, place, comparators, forbidden=True, allow_echo=step.allow_echo)
-
-
-def _last_piece(tape: Tape, scan: Scan, size: int) -> Piece:
-    """The piece that ends with the scan's first `size` bytes."""
-    last = Piece("rx", scan.transcript.last_arrival, b"", scan.place.position)
-    for piece in tape.pieces(scan.place.position, scan.transcript.position, limit=size):
-        last = piece
-    return last
 
 
 @contextlib.contextmanager

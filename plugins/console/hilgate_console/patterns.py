@@ -133,7 +133,8 @@ def literal(text: str) -> str:
 def line_start(prompt: str | None, padding: str = "") -> str:
     """All that may stand before the first character of a line."""
     filler = f"[{_NOISE}{padding}]{{0,200}}"
-    prompts = rf"(?:{literal(prompt.strip())}[ \t]{{0,200}}){{0,8}}" if prompt else ""
+    prompt = (prompt or "").strip()
+    prompts = rf"(?:{literal(prompt)}[ \t]{{0,200}}){{0,8}}" if prompt else ""
     return rf"[\r\n]{filler}{prompts}"
 
 

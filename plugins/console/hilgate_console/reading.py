@@ -23,7 +23,7 @@ def read(
     allow_echo: bool = False,
 ) -> Result:
     skipped = console.skip_to_mark()
-    place, size, end = console.place, max_bytes, None
+    place, end = console.place, None
     pieces = _at_most(console.follow(call, place.position, round(now() + seconds, 6)), max_bytes)
     scan = Scan(console.name, console.dialect, place, until, allow_echo=allow_echo)
     found = None
@@ -31,16 +31,19 @@ def read(
         with console.telling():
             if until:
                 found = scan.expect(pieces, None)
-                end = scan.transcript.position
-                size = scan.transcript.bytes_up_to(found[1].end) if found else size
+                end = (
+                    scan.last_piece(console.tape, found[1]).end
+                    if found
+                    else scan.transcript.position
+                )
             else:
                 _await_data(scan, pieces)
             console.check_watch()
     except HilError as error:
         if not isinstance(error, Expired):
-            error.fields |= _take(console, console.journal.end, size, False)
+            error.fields |= _take(console, console.journal.end, max_bytes, False)
         raise
-    fields = _take(console, end or console.journal.end, size, found is not None)
+    fields = _take(console, end or console.journal.end, max_bytes, found is not None)
     summary = f"Read {fields['bytes_read']} bytes from {console.name}"
     if until:
         fields["until_matched"] = found is not None

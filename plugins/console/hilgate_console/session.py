@@ -35,7 +35,7 @@ class Console(CaptureSession):
         self.watch = Watch(self.name, self.dialect, self.journal, fail_on) if fail_on else None
         self._consumed = 0
         self._moving = threading.Lock()  # never held while waiting
-        self._failure_told = self._finished = False
+        self._told = False  # whether closing has nothing new to report
 
     @property
     def unread(self) -> int:
@@ -109,7 +109,7 @@ class Console(CaptureSession):
             yield
         except HilError as error:
             error.fields.setdefault("log_path", self.capture.log_path)
-            self._failure_told |= error.error_type in ("data_lost", "device_lost")
+            self._told |= error.error_type in ("data_lost", "device_lost")
             raise
 
     def check_watch(self, ended: bool = False) -> None:
@@ -117,7 +117,7 @@ class Console(CaptureSession):
             if self.watch:
                 self.watch.check(self.journal.end, ended)
         except HilError:
-            self._failure_told = True
+            self._told = True
             raise
 
     def check(self, device: Device[Any]) -> None:
@@ -127,14 +127,13 @@ class Console(CaptureSession):
             super().check(device)
 
     def check_finally(self, device: Device[Any]) -> None:
-        if not (self._failure_told or self._finished):
-            self._finished = True
-            if self.watch:
-                time.sleep(self.capture.settle_s)
-            self.check(device)
-            with self.telling():
-                self.check_watch(ended=True)
+        self._told = True
+        if self.watch:
+            time.sleep(self.capture.settle_s)
+        self.check(device)
+        with self.telling():
+            self.check_watch(ended=True)
 
     def close(self, device: Device[Any]) -> None:
-        if self.watch:
+        if self.watch and not self._told:
             self.check_finally(device)

@@ -10,7 +10,7 @@ import attrs
 from hilgate_console import tools
 from hilgate_console.arguments import PORT, WRITE, Absence, Expectation, OnPort, Request
 from hilgate_console.comparator import Comparator
-from hilgate_sdk import Call, Invalid, Journal, Result, field, operation
+from hilgate_sdk import Call, HilError, Invalid, Journal, Result, Session, field, operation
 
 
 def _replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
@@ -35,7 +35,14 @@ class Open(OnPort):
                 raise Invalid(error.problems[0].message, "fail_on", index) from None
 
 
-@operation(Open, uses=PORT, tool=False, action="uart_open", session="starts")
+def _check_open(call: Call, step: Open) -> None:
+    port = step.port(call)
+    if step.fail_on and port.session(Session):
+        summary = f"{port.name} is already open, and fail_on must see it from the start."
+        raise HilError("session_already_active", summary, ["Stop it first, with com_session_stop."])
+
+
+@operation(Open, uses=PORT, tool=False, action="uart_open", session="starts", check=_check_open)
 def uart_open(call: Call, step: Open) -> Result:
     """Open a port and capture all that it receives."""
     console, _ = tools.start(step.port(call), step.clear_buffer, step.fail_on)

@@ -42,7 +42,7 @@ class Transcript:
         self.origin = len(self.text)  # the offset of `place`
         self.received = 0
         self.last_arrival = 0.0
-        self._held = b"" if binary else place.held
+        self.held = b"" if binary else place.held
         self._sources: collections.deque[tuple[int, int, str]] = collections.deque()
         sent = [
             Sent(self._view(line), ended, time, len(self._view(place.tail[:since])))
@@ -99,7 +99,7 @@ class Transcript:
         unechoed = tuple(
             (s.raw, s.ended, s.time, max(0, s.since - self.base - start)) for s in waiting
         )
-        return Place(self.position, self.text[start:], self._held, unechoed, self.down)
+        return Place(self.position, self.text[start:], self.held, unechoed, self.down)
 
     def _view(self, text: str) -> str:
         if self.binary:
@@ -107,18 +107,18 @@ class Transcript:
         return ESCAPE.sub("", text)
 
     def _break_line(self) -> None:
-        self.text, self._held = self.text + "\n", b""
+        self.text, self.held = self.text + "\n", b""
 
     def _receive(self, data: bytes) -> None:
-        first_byte = self.received - len(self._held)
+        first_byte = self.received - len(self.held)
         if self.binary:
             decoded = shown = data.decode("latin-1")
         else:
             decoder = codecs.getincrementaldecoder(self.dialect.encoding)("surrogateescape")
-            decoded = decoder.decode(self._held + data)
-            self._held = decoder.getstate()[0]
+            decoded = decoder.decode(self.held + data)
+            self.held = decoder.getstate()[0]
             if unfinished := UNFINISHED_ESCAPE.search(decoded, max(0, len(decoded) - 80)):
-                self._held = self.encode(unfinished[0]) + self._held
+                self.held = self.encode(unfinished[0]) + self.held
                 decoded = decoded[: unfinished.start()]
             shown = ESCAPE.sub("", decoded)
         self.received += len(data)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from hilgate_console.comparator import Comparator
 from hilgate_console.search import Match, Search
-from hilgate_console.tape import Piece
+from hilgate_console.tape import Piece, Tape
 from hilgate_console.transcript import Dialect, Place, Transcript
 from hilgate_sdk.sessions import data_lost, device_lost
 
@@ -61,7 +61,8 @@ class Scan:
         search, match = found
         last = transcript.text[-1]
         in_number = match.end == transcript.end and last.isdigit() and search.needs_line_end(match)
-        if match.incomplete or in_number or deadline - transcript.last_arrival < QUIET_S:
+        going_on = transcript.held or deadline - transcript.last_arrival < QUIET_S
+        if match.incomplete or in_number or going_on:
             self.unfinished = match
             return None
         return found
@@ -80,6 +81,16 @@ class Scan:
             if found or not following:
                 return found if found and found[1].start < end else None
         return None
+
+    def last_piece(self, tape: Tape, match: Match) -> Piece:
+        """The piece that ends with the match's last byte, which tells its position and time."""
+        transcript, start = self.transcript, self.place.position
+        last = Piece("rx", transcript.last_arrival, b"", start)
+        for piece in tape.pieces(
+            start, transcript.position, limit=transcript.bytes_up_to(match.end)
+        ):
+            last = piece
+        return last
 
     def _watch(self, piece: Piece) -> Finding | None:
         self.require_whole(piece)

@@ -35,8 +35,7 @@ class SerialPort(Transport):
         super().__init__(config, host)
         self._opened = contextlib.ExitStack()
         self._path: str | None = None
-        self._usb: finding.Attached | None = None
-        self._dropped = False
+        self._usb: finding.Attached | None = None  # what a reopening must find again
 
     @classmethod
     def discover(cls) -> Sequence[Found]:
@@ -53,12 +52,10 @@ class SerialPort(Transport):
         return found
 
     def identity(self) -> str:
-        if self._path is None:
-            self._dropped = False  # a new lease is for whatever the entry selects now
         return port_key(self._path or self._find())
 
     def _find(self) -> str:
-        if not (self._dropped and self._usb):
+        if self._usb is None:
             return finding.find(self.host.name, self.config, self.host.workspace)
         for port in finding.attached():
             if port.hardware == self._usb.hardware:
@@ -86,7 +83,7 @@ class SerialPort(Transport):
             port.open()
         except Exception as error:  # termios.error is no OSError
             raise _not_opened(self.host.name, path, error) from None
-        self._port, self._path, self._dropped = port, path, False
+        self._port, self._path = port, path
         self._opened.callback(port.close)
         if sys.platform == "win32":
             port.set_buffer_size(WINDOWS_BUFFER_BYTES)
@@ -106,7 +103,6 @@ class SerialPort(Transport):
         try:
             data = self._port.read(READ_BYTES)
         except OSError as error:
-            self._dropped = True
             raise ConnectionError(f"{self._path} was disconnected") from error
         if data and self._overruns is not None:
             before, self._overruns = self._overruns, self._count_overruns()
@@ -134,6 +130,7 @@ class SerialPort(Transport):
                 self._woken.recv(4096)
 
     def wake(self) -> None:
+        self._usb = None  # the next session is for whatever the entry selects then
         self._waker.send(b"\0")
 
     def write(self, data: bytes) -> None:

@@ -63,9 +63,10 @@ def test_a_match_is_the_one_that_python_finds_in_the_whole_text(pattern, texts, 
         comparator = Comparator(pattern=pattern)
     except Invalid:
         assume(False)
+    oracle = re.compile(pattern.replace("$", r"(?=\n)"), re.MULTILINE)
     for text in texts:
         text += "\n.\n"
-        expected = re.compile(pattern, re.MULTILINE).search("\n" + text, 1)
+        expected = oracle.search("\n" + text, 1)
         whole = verdict(comparator, [text])
         assert verdict(comparator, [text], cuts) == whole
         if whole and whole[0]:
@@ -153,6 +154,7 @@ def test_echo(sent, output, text, counts, cuts):
 
 def test_a_loose_pattern_does_not_pass_on_a_prompt_and_an_echo():
     assert not verdict(Comparator(pattern=".*done"), [("tx", "say done\n"), "$ say done\r\n"])
+    assert not verdict(Comparator(pattern=".*done"), [("tx", "is done?\n"), "$ is done?\r\n"])
 
 
 @pytest.mark.parametrize("cuts", [(), EVERY_BYTE])
