@@ -138,13 +138,16 @@ class Dump(Named):
 
 
 @attrs.frozen(kw_only=True)
-class Expected:
+class Comparison:
     # Text comes first, so that it stays as typed until the variable's type says what it means.
     equals: str | int | float | bool | None = field("A number, an enum's name or a text.", None)
     range: Range | None = field("The values that pass, ends included.", None)
-    mask: int | None = field("The bits that equals compares.", None, minimum=1)
+    mask: int | None = field("The bits to look at.", None, minimum=1)
     signed: bool | None = field("Read it as an integer with or without a sign.", None)
 
+
+@attrs.frozen(kw_only=True)
+class Expected(Comparison):
     def __attrs_post_init__(self) -> None:
         if (self.equals is None) == (self.range is None):
             raise Invalid("needs either equals or range")

@@ -7,10 +7,9 @@ from typing import Any, Literal
 import attrs
 import tomlkit
 
-from hilgate_debug.arguments import Expected, register_name
+from hilgate_debug.arguments import Comparison, Expected, register_name
 from hilgate_debug.expressions import parse
 from hilgate_sdk import Invalid, field, structure, suggest
-from hilgate_sdk.comparators import Range
 
 FORMAT_VERSION = 1
 MAX_BYTES = 256 << 10
@@ -18,11 +17,7 @@ MAX_CHECKS = 1000
 
 
 @attrs.frozen(kw_only=True)
-class Claim:
-    equals: str | int | float | bool | None = field("A number, an enum's name or a text.", None)
-    range: Range | None = field("The values that pass, ends included.", None)
-    mask: int | None = field("The bits that equals or changes looks at.", None, minimum=1)
-    signed: bool | None = field("Read it as an integer with or without a sign.", None)
+class Claim(Comparison):
     changes: bool | None = field("Whether it changes while it is watched.", None)
     watch_ms: int | None = field("How long it is watched.", None, minimum=1, maximum=600_000)
 

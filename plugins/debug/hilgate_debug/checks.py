@@ -117,7 +117,8 @@ def _compare(target: Target, outcome: _Outcome) -> None:
         outcome.value = named or verdict.value
         outcome.expected.append(verdict.expected)
         if not verdict.passed and not outcome.fault:
-            outcome.fault = f"It is {outcome.value!r}, not {verdict.expected}."
+            seen = f"{verdict.value:#x}" if expected.mask else repr(outcome.value)
+            outcome.fault = f"It is {seen}, not {verdict.expected}."
 
 
 def _sample(target: Target, outcome: _Outcome) -> object:
