@@ -56,6 +56,7 @@ class Participant(CanBus):
         self._turn = threading.Lock()
         self._sent = 0
         self._skew = 0.0
+        self._waited_in_vain: int | None = None  # the thread
         self._heard: list[bool] = []  # a ring of the bell that the broker must be told of
 
     def identity(self) -> str:
@@ -73,7 +74,7 @@ class Participant(CanBus):
             "needs_silence": share.requires_listen_only,
         }
         hello = {"version": VERSION, "settings": fingerprint(real), "member": member}
-        self._sent, self._heard = 0, []
+        self._sent, self._heard, self._waited_in_vain = 0, [], None
         # One at a time, so that two who find no broker do not both start one.
         turn = FileLock(card.path.with_suffix(".lock"))
         for pause in self.deadline.slices(doing="Joining the shared bus"):
@@ -152,8 +153,14 @@ class Participant(CanBus):
         if (bell := self._bell) and bell.poll(seconds):
             bell.recv_bytes()
             self._heard.append(True)
+        else:
+            self._waited_in_vain = threading.get_ident()
 
     def read(self) -> Sequence[Frame]:
+        # The bell will ring for whatever comes. A mark reads from another thread, and always asks.
+        if self._waited_in_vain == threading.get_ident():
+            self._waited_in_vain = None
+            return []
         reply = self._ask({"read": bool(self._heard and self._heard.pop())})
         if reply["lost"]:
             self.host.lost(reply["lost"])
