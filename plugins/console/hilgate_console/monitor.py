@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import sys
 import threading
@@ -18,6 +19,7 @@ class Monitor:
     port_id: str | None = field("The serial or RTT device; optional with one.", None)
     port: str | None = field("The same, as an option.", None)
     raw: bool = field("Pass bytes unchanged, where the output is no terminal.", False)
+    duration_s: float | None = field("End after this long.", None, minimum=0)
     eof_idle_timeout_s: float | None = field(
         "End once the input has ended and the board is silent this long.", None, minimum=0
     )
@@ -68,6 +70,7 @@ def serve(bench: Bench, arguments: Monitor) -> int:
     keyboard.start()
     read = {"max_bytes": arguments.max_read_bytes, "wait_timeout_s": arguments.read_wait_timeout_s}
     heard = now()
+    end = math.inf if arguments.duration_s is None else heard + arguments.duration_s
     try:
         while True:
             result = bench.call("monitor_read", port | read)
@@ -79,6 +82,8 @@ def serve(bench: Bench, arguments: Monitor) -> int:
             result.require()
             if keyboard.error:
                 raise keyboard.error
+            if now() >= end:
+                return 0
             # With no input at all, as in a script that only watches, it runs until it is stopped.
             idle_s = arguments.eof_idle_timeout_s
             if idle_s is None and keyboard.last_sent:

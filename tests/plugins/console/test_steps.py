@@ -177,6 +177,7 @@ def test_a_pattern_that_backtracks_is_stopped(port, pty):
         ({"text": ""}, "empty text"),
         ({"equals": " "}, "is empty"),
         ({"pattern": "("}, "no regular expression"),
+        ({"pattern": "((a{1000}){1000}){1000}"}, "repeats to more"),
         ({"pattern": r"a\Kb"}, "cannot use"),
         ({"pattern": r"\d+", "range": {"min": 0, "max": 1}}, "one group"),
         ({"hex": "a"}, "pairs of hex"),

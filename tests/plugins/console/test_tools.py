@@ -116,6 +116,14 @@ def test_the_monitor_outlasts_empty_input_and_fails_when_the_port_goes(project, 
         assert monitor.wait() == 1
 
 
+def test_the_monitor_ends_well_after_its_duration(project, pty):
+    project.configure({"uart": pty.entry(permissions={})})
+    assert project.cli("monitor", "--duration-s", "0.1", input="").returncode == 0
+    typed = project.cli("monitor", input="reboot\n")
+    assert (typed.returncode, pty.receive()) == (1, b"")
+    assert "allow_write" in typed.stderr
+
+
 def test_a_terminal_gets_colours_and_nothing_else():
     text = "\x1b[31mFAIL\x1b[0m\rPASS\r\n\x1b[2A\x9b2J\x08\x1bP$q"
     expected = "\x1b[31mFAIL\x1b[0m\nPASS\n\\x9b2J\\x08\\x1bP$q"
