@@ -71,7 +71,7 @@ class Device(Generic[D]):
     @property
     def capture(self) -> Capture:
         """The capture of a port or bus, which this opens if need be."""
-        if self._slot.capture is None:
+        if self._slot.session is None:
             self.connect()
         return cast(Capture, self._slot.capture)
 
@@ -164,10 +164,12 @@ class Device(Generic[D]):
             raise denial
 
     def _open(self) -> None:
-        if not self._slot.is_open:
+        was_open = self._slot.is_open
+        if not was_open:
             self._call.config  # noqa: B018 - a broken file opens nothing
-            with self._translated("open"):
-                self._slot.open(self._call)
+        with self._translated("open"):
+            self._slot.open(self._call)
+        if not was_open:
             self._call.root.checked.add(self._slot)
 
     def _act(self, method: str, rule: Rule, *arguments: Any, **named: Any) -> Any:

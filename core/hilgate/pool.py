@@ -32,6 +32,7 @@ class Reservation:
     owner: Call | None
     _slots: list[Slot]
     _pool: Pool
+    taken: bool = False
 
     @property
     def devices(self) -> list[str]:
@@ -86,19 +87,20 @@ class Pool:
                 raise _busy_here(slot)
             slot.users.add(call.root)
             call.root.slots.add(slot)
-        self._announce(slot)
 
     def _retire(self, slot: Slot) -> None:
         """Forget a slot whose settings have changed, unless something still needs it."""
         self._close_if_unneeded(slot)
         with self._lock:
-            if slot.purpose is None and not slot.leases and self._slots.get(slot.name) is slot:
+            unused = not (slot.users or slot.reservation or slot.leases)
+            if unused and self._slots.get(slot.name) is slot:
                 del self._slots[slot.name]
 
     def leave(self, call: Call) -> None:
         with self._lock:
             for slot in call.slots:
                 slot.users.discard(call)
+                slot.claims.discard(call)
                 if not call.housekeeping:
                     slot.last_used = now()
         self.settle(call.slots)
@@ -117,6 +119,9 @@ class Pool:
         except BaseException:
             reservation.release()
             raise
+        reservation.taken = True
+        for slot in slots:
+            self._announce(slot)
         return reservation
 
     def hold(self, slots: Sequence[Slot], call: Call, label: str) -> Callable[[], None]:
@@ -129,40 +134,46 @@ class Pool:
         self.lease(slots, call)
         for slot in slots:
             slot.holds.append(label)
+            self._announce(slot)
         return release
 
     def lease(self, slots: Iterable[Slot], call: Call) -> None:
         """Lease these and their carriers, or none of them that we did not have."""
-        wanted: dict[Slot, set[str]] = {}
-        for first in slots:
-            for slot in _with_carriers(first):
-                if self.run and not any(slot in _with_carriers(s) for s in self.run._slots):
-                    raise HilError(
-                        "undeclared_device",
-                        f"{slot.name} is not in the open run, which declared "
-                        f"{', '.join(self.run.devices)}.",
-                        ["Stop the run, and start one that declares it."],
-                    )
-                if not slot.leases:
-                    resource = slot.entry.settings.resource_id
-                    with slot.acting(call.deadline, call.warnings):
-                        wanted[slot] = {slot.driver.identity()}
-                    wanted[slot] |= {f"resource:{resource}"} if resource else set()
-                if slot.carried_by:
-                    slot.carried_by.riders.add(slot)
+        wanted = list(dict.fromkeys(each for slot in slots for each in _with_carriers(slot)))
+        fresh = [slot for slot in wanted if not slot.leases]
+        keys = [(key, slot) for slot in wanted for key in self._keys(slot, call)]
         give_up_at = now() + call.wait_s
-        # Everyone takes keys in the same order, so two runs cannot each wait for the other.
-        order = sorted(((k, s) for s, keys in wanted.items() for k in keys), key=lambda p: p[0])
         try:
-            for key, slot in order:
+            # Everyone claims keys in the same order, and hands over warm ones that are not yet
+            # claimed. So two runs cannot each wait for the other.
+            for key, slot in sorted(keys, key=lambda pair: pair[0]):
+                with slot.locked(call.deadline):
+                    slot.claims.add(call.root)
                 self._take(key, slot, call, max(0.0, give_up_at - now()))
+                self._announce(slot)
         except BaseException:
-            for slot in wanted:
+            for slot in fresh:
                 if not slot.is_open:
                     self._drop_leases(slot)
             raise
-        for slot in slots:
-            self._announce(slot)
+        for slot in wanted:
+            if slot.carried_by:
+                slot.carried_by.riders.add(slot)
+
+    def _keys(self, slot: Slot, call: Call) -> list[str]:
+        run = self.run
+        in_use = slot.session or slot.riders or call.housekeeping
+        if run and not in_use and not any(slot in _with_carriers(s) for s in run._slots):
+            raise HilError(
+                "undeclared_device",
+                f"{slot.name} is not in the open run, which declared {', '.join(run.devices)}.",
+                ["Stop the run, and start one that declares it."],
+            )
+        if keys := [lease.key for lease in tuple(slot.leases)]:
+            return keys
+        resource = slot.entry.settings.resource_id
+        with slot.acting(call.deadline, call.warnings):
+            return [slot.driver.identity(), *([f"resource:{resource}"] if resource else [])]
 
     def _take(self, key: str, slot: Slot, call: Call, wait_s: float) -> None:
         with self._leasing.setdefault(key, threading.Lock()):
@@ -228,7 +239,7 @@ class Pool:
                     self._changed.set()
             elif isinstance(slot.driver, Stream) and slot.is_open and not slot.session:
                 with slot.lock:  # reserved, but nobody will read what it would capture
-                    if not (slot.session or slot.users or slot.riders):
+                    if not (slot.session or slot.claims or slot.riders):
                         slot.disconnect()
             self._announce(slot)
 
@@ -283,7 +294,7 @@ def _with_carriers(slot: Slot) -> list[Slot]:
 def _busy_here(slot: Slot, lead: str = "") -> HilError:
     return HilError(
         "device_busy",
-        f"{lead}This process is using {slot.name}, for {slot.purpose}.",
+        f"{lead}This process is using {slot.name}, for {slot.purpose or 'a run'}.",
         ["Wait for that to end, or stop it."],
         holder={"device": slot.name, "purpose": slot.purpose},
     )

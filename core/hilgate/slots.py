@@ -42,19 +42,20 @@ class Slot:
         self.session_ended: str | None = None  # why, if its owner did not end it
         self.reservation: Reservation | None = None
         self.holds: list[str] = []
-        self.users: set[Call] = set()
+        self.users: set[Call] = set()  # have a handle on it
+        self.claims: set[Call] = set()  # have also needed its lease
         self.riders: set[Slot] = set()
         self.last_used = now()
 
     @property
     def purpose(self) -> str | None:
         """What needs the lease now. None means that the device is at most warm."""
-        if self.reservation:
+        if self.reservation and self.reservation.taken:
             return f"run {self.reservation.label}"
         if self.session:
             return "a session"
-        users, riders = tuple(self.users), tuple(self.riders)
-        needs = [*self.holds, *(user.name for user in users), *(rider.name for rider in riders)]
+        claims, riders = tuple(self.claims), tuple(self.riders)
+        needs = [*self.holds, *(call.name for call in claims), *(rider.name for rider in riders)]
         return needs[0] if needs else None
 
     @contextlib.contextmanager
@@ -84,9 +85,10 @@ class Slot:
 
     def open(self, call: Call) -> None:
         """Lease and connect. The caller holds `lock`."""
+        if not (self.is_open and call.root in self.claims):
+            self.lease(call)
         if self.is_open:
             return
-        self.lease(call)
         if carrier := self.carried_by:
             with carrier.locked(call.deadline):
                 carrier.open(call)

@@ -104,3 +104,24 @@ def test_warmth_ends(project, rig, tag, keep_warm_s):
     assert project.bench(rig.plugins()).call("reset").ok
     eventually(lambda: leases.holder(f"stand-in:{tag}-probe") is None)
     assert rig.did == ["open", "reset run", "close"]
+
+
+def test_a_warm_device_is_handed_over_while_its_holder_waits_for_another(project, rig, tag):
+    project.configure(devices(tag, probe={"keep_warm_s": 600}))
+    both = scripted(lambda call: call.reserve(["dut", "uart"], "both").release())
+    warm, listening = project.bench(rig.plugins(both)), project.bench(rig.plugins())
+    assert warm.call("reset").ok
+    assert listening.call("listen").ok
+    waiting = in_thread(lambda: warm.call("script", wait_s=60))
+    eventually(lambda: list(leases._folder(f"stand-in:{tag}-port").glob("wait-*")))
+    assert listening.call("reset").ok
+    listening.close()
+    assert waiting().ok
+
+
+def test_an_open_run_refuses_a_probe_that_was_warm_before_it(project, rig, tag):
+    project.configure(devices(tag))
+    bench = project.bench(rig.plugins())
+    assert bench.call("reset").ok
+    assert bench.call("bench_run_start", {"devices": [{"kind": "uart"}]}).ok
+    assert bench.call("reset").error_type == "undeclared_device"

@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
 import attrs
-from hilgate_sdk.ports import port_key
 
 from hilgate_sdk import HilError, LinkLost, field
+from hilgate_sdk.ports import port_key
 from hilgate_sdk.power import AdjustableConfig, AdjustableSupply, Channel
 
 if TYPE_CHECKING:

@@ -57,7 +57,7 @@ def written(call: Call) -> dict[str, Any]:
 
 
 def refuse_in_open_run(call: Call) -> None:
-    if busy := [name for name, purpose in call.held().items() if purpose not in (None, call.name)]:
+    if busy := [name for name, purpose in call.held().items() if purpose]:
         summary = f"The config stays as it is while {', '.join(busy)} is in a run or a session."
         raise HilError("config_write_in_open_run", summary, ["Stop those, then repeat this."])
 

@@ -77,6 +77,7 @@ def bench_of(config: pytest.Config) -> Bench:
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, Any, Any]:
+    __tracebackhide__ = True
     outcome = yield
     if TURN in item.stash:
         item.stash[TURN].check_sessions()

@@ -30,14 +30,8 @@ def _holder(call: Call, name: str) -> dict[str, Any] | None:
 
 
 def _leases(call: Call) -> dict[str, dict[str, Any]]:
-    own = call.held()
     found = {name: _holder(call, name) for name in call.config.devices}
-    # Looking at a device counts as a use of it, which is not what the caller wants to know.
-    return {
-        name: record | ({"purpose": own[name]} if name in own else {})
-        for name, record in found.items()
-        if record is not None
-    }
+    return {name: record for name, record in found.items() if record is not None}
 
 
 @operation(command=Command("lease-status", "hilgate lease-status"))

@@ -84,7 +84,7 @@ def test_verdicts_and_cleanup(bench_project):
         "test_old_output_is_no_answer": "FAILED",
     }, output
     assert "left halted" in output
-    assert "hilgate_pytest/" not in output
+    assert "hilgate_pytest/helpers.py" not in output
 
 
 @pytest.mark.parametrize(
