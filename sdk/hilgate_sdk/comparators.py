@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from typing import TYPE_CHECKING
 
 import attrs
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
     import regex
 
 MAX_PATTERN_LENGTH = 4096
+MAX_PATTERN_ITEMS = 20_000
 PATTERN_TIMEOUT_S = 1.0
 
 
@@ -60,6 +62,21 @@ class NumberComparator:
         return str(self.range or self.equals)
 
 
+def _unrolled_length(pattern: str) -> int:
+    """Compiling writes out each counted repeat, so a short pattern can fill the memory."""
+    totals, last = [0], 0
+    for token in re.finditer(r"(?s)\\.|\[\^?\]?(?:\\.|[^\]\\])*\]|\{(\d+)(?:,\d*)?\}|\S", pattern):
+        if token[0] == "(":
+            totals.append(0)
+        elif token[1]:
+            totals[-1] += last * max(0, int(token[1]) - 1)
+            last *= max(1, int(token[1]))
+        else:
+            last = totals.pop() if token[0] == ")" and len(totals) > 1 else 1
+            totals[-1] += last
+    return sum(totals)
+
+
 @functools.lru_cache(maxsize=256)
 def compile_pattern(pattern: str, *path: str | int) -> regex.Pattern[str]:
     """Raises `Invalid` for the field at `path`. Search with `timeout=PATTERN_TIMEOUT_S`."""
@@ -67,6 +84,8 @@ def compile_pattern(pattern: str, *path: str | int) -> regex.Pattern[str]:
 
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise Invalid(f"is longer than {MAX_PATTERN_LENGTH} characters", *path)
+    if _unrolled_length(pattern) > MAX_PATTERN_ITEMS:
+        raise Invalid(f"repeats to more than {MAX_PATTERN_ITEMS} characters", *path)
     try:
         return regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError, ValueError, KeyError) as error:
