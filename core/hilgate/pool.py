@@ -149,6 +149,7 @@ class Pool:
             for key, slot in sorted(keys, key=lambda pair: pair[0]):
                 with slot.locked(call.deadline):
                     slot.claims.add(call.root)
+                    call.root.slots.add(slot)
                 self._take(key, slot, call, max(0.0, give_up_at - now()))
                 self._announce(slot)
         except BaseException:
