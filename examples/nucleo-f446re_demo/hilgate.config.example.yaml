@@ -1,5 +1,5 @@
-# Copy this file to a place outside the project, set workspace_root, and name the copy in
-# HILGATE_CONFIG. It uses the simulated board; the comments give the same for a real one.
+# `hilgate init` and `hilgate init --sim` take the device names and the DBC file from here.
+# It describes the simulated board; the comments give the same for a real one.
 version: 1
 workspace_root: /absolute/path/to/nucleo-f446re_demo
 devices:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import attrs
@@ -49,26 +49,33 @@ def new_devices(call: Call, board: Board | None) -> dict[str, Any]:
     return devices
 
 
-def simulated_devices(call: Call, existing: Mapping[str, Keys]) -> dict[str, Any]:
-    """The simulated board's entries. One that replaces an entry keeps its restrictions."""
-    devices = {}
+def _simulated(call: Call) -> Iterator[tuple[str, dict[str, Any], type[Driver]]]:
     for name, plugin in SIMULATED.items():
         driver = call.bench.plugins.backend(plugin)
         interface = next(base for base in driver.__mro__ if "kind" in vars(base))
         hint = hint_for(call, interface, name)
-        same_kind = [n for n in existing if call.config.devices[n].driver.kind == driver.kind]
-        if same_kind:
-            known = {"permissions", *attrs.fields_dict(interface.config_class)}  # type: ignore[attr-defined]
-            kept = {key: value for key, value in existing[same_kind[0]].items() if key in known}
-            devices[same_kind[0]] = {"plugin": plugin, **kept}
-        else:
-            permissions = _all_permissions(driver)
-            devices[hint.name] = {
-                "plugin": plugin,
-                **hint.taken(driver),
-                "permissions": permissions,
-            }
-    return devices
+        entry = {"plugin": plugin, **hint.taken(driver), "permissions": _all_permissions(driver)}
+        yield hint.name, entry, driver
+
+
+def simulated_devices(call: Call) -> dict[str, Any]:
+    return {name: entry for name, entry, _ in _simulated(call)}
+
+
+def simulate(call: Call) -> editing.Changes:
+    """Turn the first entry of each kind into the simulated board's, keeping its restrictions."""
+    devices, changes = editing.written(call)["devices"], dict[editing.Key, Any]()
+    for name, entry, driver in _simulated(call):
+        kinds = {
+            other: getattr(call.config.devices[other].driver, "kind", None) for other in devices
+        }
+        if existing := next((other for other in devices if kinds[other] == driver.kind), None):
+            known = {"permissions", *attrs.fields_dict(driver.config_class)}
+            changes |= {("devices", existing, k): None for k in devices[existing] if k not in known}
+            changes["devices", existing, "plugin"] = entry["plugin"]
+        elif name not in devices:
+            changes["devices", name] = entry
+    return changes
 
 
 @attrs.define

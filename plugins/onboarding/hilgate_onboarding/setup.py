@@ -54,7 +54,7 @@ def _create(call: Call, arguments: Create) -> Result:
     from hilgate_onboarding import discovery, generating
 
     if arguments.sim:
-        devices, what = generating.simulated_devices(call, {}), "the simulated board"
+        devices, what = generating.simulated_devices(call), "the simulated board"
     else:
         board = discovery.choose(discovery.attached_boards(call), arguments.probe_id)
         devices = generating.new_devices(call, board)
@@ -100,8 +100,7 @@ def _regenerate(call: Call, arguments: Create, rebind: bool) -> Result:
             ["The operator can replace it with `hilgate init --sim --force`."],
         )
     if real or not devices:
-        simulated = generating.simulated_devices(call, devices)
-        editing.change(call, {("devices", name): keys for name, keys in simulated.items()})
+        editing.change(call, generating.simulate(call))
     return _described(
         call, "The config uses the simulated board.", created=False, dropped_entries=[]
     )

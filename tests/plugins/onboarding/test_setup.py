@@ -101,6 +101,7 @@ def test_the_simulated_board_replaces_placeholders_and_keeps_their_limits(projec
     assert bench.call("init").ok
     assert bench.call("revoke", {"keys": ["dut.allow_flash"]}).ok
     result = bench.call("init", {"sim": True})
+    assert written(project)["devices"]["dut"]["permissions"]["allow_flash"] is False
     assert result["devices"] == {"dut": "sim", "dut_uart": "sim_uart", "dut_can": "sim_can"}
     assert {"dut.allow_flash", "dut.allow_reset"} & set(result["permissions"]) == {
         "dut.allow_reset"
