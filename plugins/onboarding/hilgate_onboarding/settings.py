@@ -175,7 +175,8 @@ def schema(call: Call, arguments: Output) -> Result:
         entry = json_schema(driver.config_class)
         entry["properties"] |= {"plugin": {}, "permissions": _flags(driver.permissions)}
         branches.append({"if": {"properties": {"plugin": {"const": name}}}, "then": entry})
-    document = json_schema(ConfigFile) | {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    document = json_schema(ConfigFile)
+    document["$schema"] = "https://json-schema.org/draft/2020-12/schema"
     document["properties"]["permissions"] |= _flags(PROJECT_PERMISSIONS)
     document["properties"]["devices"]["additionalProperties"] = {
         "properties": {"plugin": {"enum": list(backends)}},
