@@ -107,7 +107,8 @@ def _property(field: attrs.Attribute[Any], tool: bool, within: tuple[type, ...])
     if tool:
         if default is not None and default is not False:
             words.append(f"Default {default if isinstance(default, str) else json.dumps(default)}.")
-        if (most := bounds[1]) is not None:
+        # A bare number after a text or a list would be taken for its value, not its length.
+        if (most := bounds[1]) is not None and set(members(field.type)) <= {int, float}:
             words.append(f"{bounds[0]:.12g} to {most:.12g}." if bounds[0] else f"Max {most:.12g}.")
     else:
         names = schema.get("type", [])

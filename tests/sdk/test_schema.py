@@ -40,7 +40,7 @@ def test_a_tool_states_defaults_and_limits_in_words():
     assert shown["until"] == {
         "type": ["string", "array"],
         "items": {"type": "string"},
-        "description": "Texts. 1 to 2.",
+        "description": "Texts.",
     }
     assert "type" in shown["anything"]
     assert "$ref" not in str(schema)

@@ -49,5 +49,10 @@ def agent(folder, command=(HILGATE,), mode="legacy"):
         command=command[0], args=[*command[1:], "mcp-stdio"], cwd=folder, env=dict(os.environ)
     )
     client = Client(server, mode=mode, message_handler=notice, cache=None)
-    with start_blocking_portal() as portal, portal.wrap_async_context_manager(client):
-        yield Agent(portal, client, notifications)
+    with start_blocking_portal() as portal:
+        connection = portal.wrap_async_context_manager(client)
+        connection.__enter__()
+        try:
+            yield Agent(portal, client, notifications)
+        finally:  # a failed assertion would come out of the client's task groups, wrapped twice
+            connection.__exit__(None, None, None)

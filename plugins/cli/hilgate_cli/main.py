@@ -15,7 +15,7 @@ def main() -> int:
             try:
                 print(answer, flush=True)
                 return 0
-            except OSError:
+            except (OSError, UnicodeError):
                 pass  # the ordinary path below knows how to end when output fails
     gc.disable()  # imports make many objects and little garbage
     try:

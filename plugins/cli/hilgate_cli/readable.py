@@ -8,11 +8,18 @@ from typing import Any
 
 import click
 
+from hilgate_sdk import LAST_REPORT
 from hilgate_sdk.text import printable
 
 MAX_ROWS = 200
 _SAID_ALREADY = ("ok", "summary", "error_type", "likely_causes", "warnings")
-_UNREMARKABLE = {"side_effect_status": "committed", "cleanup_ok": True, "audit_ok": True}
+_UNREMARKABLE = {
+    "side_effect_status": "committed",
+    "cleanup_ok": True,
+    "audit_ok": True,
+    "report_path": LAST_REPORT,
+}
+_DATA_KEYS = {"text", "hex", "encoding"}
 _MARKS = {True: click.style("ok", fg="green"), False: click.style("FAIL", fg="red", bold=True)}
 
 
@@ -52,9 +59,6 @@ def _text_of(value: Any) -> Any:
     """Bytes come as `{text, hex, ...}`, of which a person wants the text."""
     is_data = isinstance(value, dict) and "text" in value and set(value) <= _DATA_KEYS
     return value["text"] if is_data else value
-
-
-_DATA_KEYS = {"text", "hex", "encoding"}
 
 
 def _cell(value: Any) -> str:
@@ -101,7 +105,8 @@ def _row(record: Mapping[str, Any]) -> dict[str, Any]:
     inner = record.get("result")
     if isinstance(inner, dict) and "summary" in inner:
         record = {"ok": inner.get("ok"), **record, "summary": inner["summary"]}
-    cells = {key: _text_of(value) for key, value in record.items() if key != "likely_causes"}
+    spare = ("likely_causes", "error_type") if "summary" in record else ()
+    cells = {key: _text_of(value) for key, value in record.items() if key not in spare}
     return {key: value for key, value in cells.items() if _is_flat(value) and not _is_empty(value)}
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 import attrs
 
-from hilgate_cli.commands import Grammar, Request
+from hilgate_cli.commands import CALL, Grammar, Request
 from hilgate_cli.signals import Signals
 from hilgate_sdk import (
     Bench,
@@ -56,7 +56,7 @@ class Runner:
     ) -> Result:
         try:
             with showing() as progress:
-                return self.bench.call(
+                result = self.bench.call(
                     operation.name,
                     request.arguments,
                     timeout_s=request.timeout_s,
@@ -66,6 +66,15 @@ class Runner:
                 )
         except Exception as error:
             return failure(error)
+        if (
+            result.error_type == "invalid_argument"
+            and operation.command
+            and request.command != CALL.name
+        ):
+            for option, key in operation.command.options.items():
+                if key == result.get("field"):
+                    result["likely_causes"].insert(0, f"{key} is set with {option}.")
+        return result
 
     def serve(self, frontend: Frontend, request: Request) -> Result | int:
         """The front-end's exit code, or the failure that ended it."""

@@ -56,7 +56,7 @@ class _Service:
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._tools = {name for name, operation in bench.operations.items() if operation.tool}
-        self._listed: list[str] | None = None
+        self._listed: list[tools.Offer] | None = None
         self._subscribers = InMemorySubscriptionBus()
         self._handshaken: ServerSession | None = None  # such a host does not subscribe
 
@@ -88,8 +88,7 @@ class _Service:
             self._bench.close()  # while stray output is still kept from the host
 
     async def _list(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
-        offered = await asyncio.to_thread(tools.offered, self._bench)
-        self._listed = [operation.name for operation in offered]
+        self._listed = offered = await asyncio.to_thread(tools.offered, self._bench)
         if context.protocol_version not in MODERN_PROTOCOL_VERSIONS:
             self._handshaken = context.session
         return types.ListToolsResult(tools=list(tools.described(offered)))
@@ -100,8 +99,8 @@ class _Service:
             if self._listed is None:
                 continue
             offered = await asyncio.to_thread(tools.offered, self._bench)
-            if (names := [operation.name for operation in offered]) != self._listed:
-                self._listed = names
+            if offered != self._listed:
+                self._listed = offered
                 await self._subscribers.publish(ToolsListChanged())
                 if self._handshaken:
                     await self._handshaken.send_tool_list_changed()

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 
+import attrs
 import mcp_types as types
 
 from hilgate_sdk import Bench, Operation, Result
@@ -13,32 +14,47 @@ from hilgate_sdk.schema import tool_schema
 from hilgate_sdk.text import json_ready
 
 
-def offered(bench: Bench) -> list[Operation]:
+@attrs.frozen
+class Offer:
+    operation: Operation
+    needless: frozenset[str] = frozenset()  # arguments that choose where this bench has no choice
+
+
+def offered(bench: Bench) -> list[Offer]:
     """The tools for this bench's kinds of device or, while those are not known, all of them."""
     tools = [operation for operation in bench.operations.values() if operation.tool]
     try:
         entries = bench.source.usable().devices.values()
     except Exception:  # each call will say what is wrong
-        return tools
+        return list(map(Offer, tools))
     if not entries or any(entry.problem for entry in entries):
-        return tools
-    kinds = {None, *(entry.driver.kind for entry in entries)}
-    return [t for t in tools if not t.uses or getattr(t.uses.interface, "kind", None) in kinds]
+        return list(map(Offer, tools))
+    offers = []
+    for tool in tools:
+        if tool.uses is None or not hasattr(tool.uses.interface, "kind"):
+            offers.append(Offer(tool))
+        elif names := [e.name for e in entries if e.driver.kind == tool.uses.interface.kind]:
+            choosing = filter(None, (tool.uses.argument, tool.uses.part))
+            offers.append(Offer(tool, frozenset(choosing if len(names) == 1 else ())))
+    return offers
 
 
-def described(operations: Iterable[Operation]) -> Iterator[types.Tool]:
-    for operation in operations:
+def described(offers: Iterable[Offer]) -> Iterator[types.Tool]:
+    for offer in offers:
         try:
-            yield _tool(operation)
+            yield _tool(offer.operation, offer.needless)
         except Exception as error:  # one plugin's faulty declaration must not hide the rest
-            print(f"hilgate: {operation.name} is left out: {error}", file=sys.stderr)
+            print(f"hilgate: {offer.operation.name} is left out: {error}", file=sys.stderr)
 
 
-def _tool(operation: Operation) -> types.Tool:
+def _tool(operation: Operation, needless: frozenset[str]) -> types.Tool:
+    schema = tool_schema(operation.arguments)
+    for name in needless.difference(schema.get("required", ())):
+        del schema["properties"][name]
     return types.Tool(
         name=operation.name,
         description=" ".join(operation.description.split()),
-        input_schema=tool_schema(operation.arguments),
+        input_schema=schema,
         annotations=types.ToolAnnotations(
             read_only_hint=operation.effect == "none",
             destructive_hint=operation.effect == "destructive",

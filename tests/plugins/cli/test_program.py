@@ -47,6 +47,12 @@ def test_the_envelope_and_the_exit_code_agree(words, command, code):
     assert ran.returncode == code
 
 
+def test_a_wrong_argument_is_named_by_its_option():
+    ran = finish("echo", "--until", "ready")
+    assert ran.returncode == 2
+    assert "watch.port_id is set with --watch." in ran.stderr
+
+
 def test_stdout_is_strict_json_whatever_a_plugin_does():
     ran = finish("noisy", "--json")
     assert json.loads(ran.stdout)["result"]["odd"] == ["nan", r"\udcff"]
@@ -58,6 +64,16 @@ def test_a_folder_that_is_gone_gets_an_envelope_too():
     script = 'mkdir gone && cd gone && rmdir ../gone && exec "$0" status --json'
     ran = subprocess.run(["sh", "-c", script, HILGATE], capture_output=True, check=False)
     assert (ran.returncode, json.loads(ran.stdout)["result"]["error_type"]) == (1, "io_error")
+
+
+@posix
+def test_with_its_streams_closed_nothing_is_printed_into_another_file(project):
+    script = 'exec "$@" <&- >&- 2>&-'
+    ran = subprocess.run(["sh", "-c", script, "sh", *COMMAND, "--json", "call", "say"], check=False)
+    assert ran.returncode == 0
+    written = [path.read_bytes() for path in (project.root / ".hilgate/logs").iterdir()]
+    assert written
+    assert b"exit_code" not in b"".join(written)
 
 
 def test_verdicts_go_to_stdout_and_errors_to_stderr():

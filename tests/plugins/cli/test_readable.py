@@ -1,4 +1,6 @@
 import click
+from hypothesis import given
+from hypothesis import strategies as st
 
 from hilgate_cli.readable import MAX_ROWS, readable
 from hilgate_sdk import Result, Unmet
@@ -45,6 +47,18 @@ def test_no_part_of_a_result_reaches_the_terminal_raw():
         Result("Done.", document=bad),
     ):
         assert not set("\x1b\x07\r") & set(click.unstyle(readable(result)))
+
+
+KEYS = st.sampled_from(["ok", "summary", "result", "text", "hex", "name", "a"])
+VALUES = st.recursive(
+    st.sampled_from([None, True, False, 0, 1.5, "", "a\nb", "x" * 200]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=3),
+)
+
+
+@given(VALUES)
+def test_any_shape_of_field_can_be_shown(value):
+    assert shown(Result("Done.", value=value, last="here"))[-1] == "  last: here"
 
 
 def test_a_document_stands_alone():

@@ -96,6 +96,14 @@ def test_a_config_that_appears_needs_no_restart_and_narrows_the_list(project, tm
         assert host.call("say")["error_type"] == "com_port_not_configured"
 
 
+def test_a_device_argument_is_listed_once_there_is_a_choice(project, host, tmp_path):
+    assert host.tools()["reset"].input_schema["properties"] == {}
+    assert host.call("reset", {"device": "dut"})["ok"]
+    project.configure({**devices(tmp_path), "second": devices(tmp_path / "second")["dut"]})
+    eventually(lambda: "notifications/tools/list_changed" in host.notifications)
+    assert list(host.tools()["reset"].input_schema["properties"]) == ["device"]
+
+
 def test_started_elsewhere_it_takes_paths_from_the_project_or_none(project, home, monkeypatch):
     project.configure({})
     project.write("build/app.elf", "the project's")
