@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from fnmatch import fnmatch
 
 import pytest
 
@@ -41,3 +42,16 @@ def test_links_lead_somewhere(page):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(), flags=re.DOTALL)
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", prose)
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_troubleshooting_covers_every_error_type():
+    page = (REPOSITORY / "docs/troubleshooting.md").read_text()
+    listed = re.findall(r"`([a-z_*]+)`", page)
+    source = "".join(
+        file.read_text()
+        for folder in ("core", "sdk", "plugins")
+        for file in (REPOSITORY / folder).rglob("*.py")
+    )
+    raised = set(re.findall(r'\b(?:HilError|Misuse|Unmet|Declined|LinkLost)\(\s*"(\w+)"', source))
+    assert "permission_denied" in raised
+    assert [name for name in sorted(raised) if not any(fnmatch(name, p) for p in listed)] == []
