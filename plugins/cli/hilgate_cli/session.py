@@ -86,6 +86,8 @@ def _unreadable(reason: object) -> Misuse:
 def split_line(line: str) -> list[str]:
     line = line.strip().removeprefix(f"{PROGRAM} ")  # as pasted from an example
     try:
+        if "\r" in line:  # or a comment would hide every command after it
+            raise ValueError("it holds a lone CR, and lines must end with LF or CRLF")
         if line.startswith("["):
             words = json.loads(line)
             if not all(isinstance(word, str) for word in words):

@@ -60,7 +60,7 @@ def test_it_can_stop_at_the_first_failure():
 
 def test_bad_lines_and_streams_are_refused_one_by_one():
     long = b"echo " + b"x" * MAX_LINE_BYTES + b" widen"
-    bad = [b"echo 'open", b"\xff", b"[1]", long, b"--wait-s 1", b"stream", b"mcp-stdio", b"nope"]
+    bad = [b"echo 'open", b"\xff", b"[1]", long, b"--wait-s 1", b"stream", b"mcp-stdio", b"#\rx"]
     code, _, ends = session(b"\n".join([*bad, b"echo"]))
     assert (code, [code for _, code in ends]) == (2, [2] * len(bad) + [0])
 
