@@ -17,8 +17,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import attrs
 
+from hilgate.locations import user_name
 from hilgate.results import HilError
-from hilgate.workspace import replace_file, unique_name
+from hilgate.workspace import replace_file, replacing, unique_name
 
 FORMAT_VERSION = 1
 _HEAD_BYTES = 256
@@ -104,9 +105,12 @@ class Audit:
     def incident(self) -> dict[str, Any] | None:
         """The standing quarantine's `quarantine_id` and `reason`."""
         try:
-            return dict(json.loads(self._quarantine_path.read_bytes()))
+            stored = json.loads(self._quarantine_path.read_bytes())
+            return {key: stored[key] for key in ("quarantine_id", "reason")}
         except FileNotFoundError:
             return None
+        except (ValueError, LookupError, TypeError):
+            return {"quarantine_id": "damaged", "reason": "the note of its quarantine is damaged"}
 
     def recover(self, statement: str) -> Path | None:
         """End a quarantine: set the broken chain aside, and start one that names it."""
@@ -115,12 +119,10 @@ class Audit:
                 return None
             kept, digest = self.folder / unique_name("broken-audit.jsonl"), hashlib.sha256()
             chain.seek(0)
-            with kept.open("xb") as copy:
+            with replacing(kept, durable=True) as copy:
                 while block := chain.read(1 << 20):
                     copy.write(block)
                     digest.update(block)
-                copy.flush()
-                os.fsync(copy.fileno())
             head.seek(0)
             record = {"event": "recovered", **incident, "statement": statement, "kept": kept.name}
             record |= {
@@ -135,7 +137,7 @@ class Audit:
 
     @contextlib.contextmanager
     def _locked(self) -> Iterator[tuple[BinaryIO, BinaryIO]]:
-        from filelock import lock_descriptor
+        from filelock import lock_descriptor, unlock_descriptor
 
         def create(path: str, flags: int) -> int:
             return os.open(path, flags | os.O_CREAT, 0o666)
@@ -145,8 +147,11 @@ class Audit:
                 self.folder.mkdir(parents=True, exist_ok=True)
             with open(self._head_path, "r+b", 0, opener=create) as head:
                 lock_descriptor(head.fileno(), poll_interval=0.001)
-                with open(self.path, "r+b", 0, opener=create) as chain:
-                    yield head, chain
+                try:
+                    with open(self.path, "r+b", 0, opener=create) as chain:
+                        yield head, chain
+                finally:  # closing is not enough if another thread has forked meanwhile
+                    unlock_descriptor(head.fileno())
         except OSError as error:
             raise HilError(
                 "audit_unavailable",
@@ -158,9 +163,8 @@ class Audit:
         self, head: BinaryIO, chain: BinaryIO, end: Link, synced: int, fields: Any, durable: bool
     ) -> Link:
         record = {"v": FORMAT_VERSION, "seq": end.seq + 1, "time": round(time.time(), 6)}
-        text = json.dumps(
-            record | {"pid": os.getpid()} | fields, separators=(",", ":"), default=_plain
-        )
+        who = {"user": user_name(), "pid": os.getpid()}
+        text = json.dumps(record | who | fields, separators=(",", ":"), default=_plain)
         line, link = _seal(end, text[:-1].encode())
         chain.seek(end.offset)
         if chain.write(line) != len(line):
@@ -184,8 +188,9 @@ class Audit:
             return Link(), 0
         try:
             seq, digest, offset, synced, written_at = json.loads(state)
-            end = Link(int(seq), str(digest), int(offset))
-        except (ValueError, TypeError):
+            end = Link(int(seq), bytes.fromhex(digest).hex(), abs(int(offset)))
+            synced, written_at = int(synced), float(written_at)
+        except (ValueError, TypeError, OverflowError):
             raise Broken("its head file was edited") from None
         if size == end.offset:
             return end, synced

@@ -7,12 +7,13 @@ import json
 import math
 import os
 import threading
+import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from hilgate.call import Call, Progress
-from hilgate.config import ConfigSource
+from hilgate.config import Config, ConfigSource
 from hilgate.deadline import Deadline, now
 from hilgate.guard import Device
 from hilgate.locations import find_config
@@ -38,7 +39,6 @@ class Bench:
         self._pool = Pool(self._end_session)
         self._calls: set[Call] = set()
         self._idle = threading.Condition()
-        self._prune_at = 0.0
 
     @classmethod
     def open(
@@ -89,8 +89,12 @@ class Bench:
         started = now()
         with self._running(Call(self, self._pool, name, deadline, progress, wait_s=wait_s)) as call:
             result = call.perform(arguments)
-            if (operation := self.operations.get(name)) and operation.reported:
-                self._report(call, result, started)
+            try:
+                if (operation := self.operations.get(name)) and operation.reported:
+                    self._report(call, result, started)
+            except Exception as error:
+                warning = f"No report was written: {error}"
+                result["warnings"] = [*result.get("warnings", ()), warning]
             return result
 
     def enter(self, name: str, *, wait_s: float = 0.0) -> contextlib.AbstractContextManager[Call]:
@@ -99,15 +103,18 @@ class Bench:
 
     @contextlib.contextmanager
     def _running(self, call: Call) -> Iterator[Call]:
-        with self._idle:
-            self._calls.add(call)
         try:
+            with self._idle:
+                self._calls.add(call)
+                self._idle.notify_all()
             yield call
         finally:
-            self._pool.leave(call)
-            with self._idle:
-                self._calls.discard(call)
-                self._idle.notify_all()
+            try:
+                self._pool.leave(call)
+            finally:  # also after an interrupt, or `close` would wait for ever
+                with self._idle:
+                    self._calls.discard(call)
+                    self._idle.notify_all()
 
     async def acall(
         self, name: str, arguments: Mapping[str, Any] | None = None, **options: Any
@@ -127,9 +134,10 @@ class Bench:
     def close(self) -> None:
         """Cancel the calls that are under way, end all sessions, and release every device."""
         with self._idle:
-            for call in self._calls:
-                call.deadline.cancel.set()
-            self._idle.wait_for(lambda: not self._calls)
+            while self._calls:
+                for call in self._calls:
+                    call.deadline.cancel.set()
+                self._idle.wait()
         self._pool.close()
 
     def __enter__(self) -> Bench:
@@ -149,16 +157,21 @@ class Bench:
         except HilError:
             return
         workspace = Workspace(config.workspace)
+        _prune_if_due(config)
         timing = {"started": round(started, 3), "elapsed_ms": round((now() - started) * 1000, 1)}
         report = {"format": REPORT_VERSION, "tool": call.name, **timing, **result, **call.detail}
         data = json.dumps(report, default=str).encode()
-        try:
-            path = workspace.write(LAST_REPORT, data)
-            result.setdefault(
-                "report_path", path if result.ok else workspace.write(LAST_FAILURE, data)
-            )
-        except (OSError, HilError) as error:
-            result["warnings"] = [*result.get("warnings", ()), f"No report was written: {error}"]
-        if now() >= self._prune_at:
-            self._prune_at = now() + PRUNE_EVERY_S
-            workspace.prune(config.file.keep_logs_mb * (1 << 20))
+        path = workspace.write(LAST_REPORT, data)
+        result.setdefault("report_path", path if result.ok else workspace.write(LAST_FAILURE, data))
+
+
+def _prune_if_due(config: Config) -> None:
+    """The time is kept on disk, or each command would read through all the logs that are kept."""
+    stamp = config.state_dir / "pruned"
+    with contextlib.suppress(OSError):
+        if abs(time.time() - stamp.stat().st_mtime) < PRUNE_EVERY_S:
+            return
+    Workspace(config.workspace).prune(config.file.keep_logs_mb * (1 << 20))
+    with contextlib.suppress(OSError):
+        stamp.parent.mkdir(parents=True, exist_ok=True)
+        stamp.touch()

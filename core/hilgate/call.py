@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import os
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -42,15 +44,17 @@ class Call:
         self.bench, self.name, self.deadline = bench, name, deadline
         self.wait_s = wait_s  # how long to queue for a device that another process holds
         self.housekeeping = housekeeping
-        self.progress: Progress = progress or (lambda _done, _total, _what: None)
+        self.progress: Progress = _harmless(progress)
         self.warnings: list[str] = []
         self.detail: dict[str, Any] = {}  # goes into the report, and not into the result
         self.on_capture: Callable[[str, Capture], None] = lambda _device, _capture: None
         self.root = self
+        self.ended = False
         self.slots: set[Slot] = set()
         self.checked: set[Slot] = set()  # links that answered during this call
-        self.intended = False
+        self._id = os.urandom(4).hex()  # tells the records of calls that run side by side apart
         self._effects: set[str] = set()
+        self._intended = threading.Event()  # shared with the copies that `cleanup` makes
         self._pool = pool
 
     @property
@@ -118,7 +122,13 @@ class Call:
             raise denied(permission)
 
     def audit(self, event: str, *, durable: bool = False, **fields: Any) -> Link:
-        return self.chain.append(event, durable=durable, operation=self.name, **fields)
+        caller = {"call": self._id, "operation": self.name}
+        return self.chain.append(event, durable=durable, **caller, **fields)
+
+    def intend(self, *, durable: bool, **fields: Any) -> None:
+        """Record an effect that is about to start. The operation's end records its outcome."""
+        self.audit("intent", durable=durable, **fields)
+        self._intended.set()
 
     @property
     def chain(self) -> Audit:
@@ -137,10 +147,12 @@ class Call:
     def attempt(self, name: str, arguments: object = None) -> Result:
         """As `run`, but a failure is returned."""
         inner = copy.copy(self)
-        inner.name, inner.warnings, inner._effects, inner.intended = name, [], set(), False
-        result = inner.perform(arguments)
-        self._effects |= inner._effects
-        return result
+        inner.name, inner.warnings, inner._effects = name, [], set()
+        inner._intended = threading.Event()
+        try:
+            return inner.perform(arguments)
+        finally:
+            self._effects |= inner._effects
 
     def cleanup(self) -> Call:
         """This call with a new deadline, to tidy up after a timeout or a cancellation."""
@@ -162,9 +174,9 @@ class Call:
 
     def perform(self, arguments: object) -> Result:
         """Validate, permit and run the operation that this call is named after."""
-        operation = self.bench.operations.get(self.name)
+        operation = None
         try:
-            if operation is None:
+            if (operation := self.bench.operations.get(self.name)) is None:
                 summary = (
                     f"There is no tool '{self.name}'; {suggest(self.name, self.bench.operations)}"
                 )
@@ -172,17 +184,24 @@ class Call:
             arguments = _validated(operation, arguments)
             self.deadline.check()
             self._permit(operation, arguments)
-            result = operation.run(self, arguments)
+            if not isinstance(result := operation.run(self, arguments), Result):
+                raise TypeError(f"it returned {type(result).__name__}, and no Result")
         except HilError as error:
             result = error.result()
         except Exception as error:
             result = self._unexpected(error).result()
+        except BaseException:
+            self._conclude(operation, HilError("interrupted", "It was interrupted.").result())
+            raise
+        self._conclude(operation, result)
+        return result
+
+    def _conclude(self, operation: Operation | None, result: Result) -> None:
         if self.warnings:
             result["warnings"] = list(dict.fromkeys([*result.get("warnings", ()), *self.warnings]))
         if self._effects or (operation and operation.uses and operation.effect != "none"):
             result["side_effect_status"] = self._status(result)
         self._record(result)
-        return result
 
     def _permit(self, operation: Operation, arguments: object) -> None:
         declared = operation.permissions
@@ -215,11 +234,11 @@ class Call:
 
     def _record(self, result: Result) -> None:
         refused = result.error_type == "permission_denied" and self.root is self
-        if self.intended or refused:
+        if self._intended.is_set() or refused:
             facts = ("ok", "error_type", "permission", "side_effect_status")
             try:
                 self.audit(
-                    "outcome" if self.intended else "refused",
+                    "outcome" if self._intended.is_set() else "refused",
                     **{key: result[key] for key in facts if key in result},
                 )
             except HilError as error:
@@ -228,6 +247,17 @@ class Call:
                     summary = f"{result.summary} But its outcome is not recorded: {error.summary}"
                     result.update(HilError("audit_failed", summary, error.causes).result())
                     result.exit_code = HilError.exit_code
+
+
+def _harmless(progress: Progress | None) -> Progress:
+    """A caller's display that fails must not cut a flash short."""
+
+    def show(done: float, total: float | None, what: str) -> None:
+        if progress:
+            with contextlib.suppress(Exception):
+                progress(done, total, what)
+
+    return show
 
 
 def _validated(operation: Operation, arguments: object) -> Any:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from hilgate.deadline import now
 from hilgate.journal import FORMAT_VERSION, Event, Journal, Kind, log_line
+from hilgate.results import HilError
 from hilgate.streams import Stream
 from hilgate.workspace import OUTPUT, Workspace, unique_name
 
@@ -28,9 +29,6 @@ class Capture:
     ) -> None:
         self._stream = stream
         self._lock = lock  # held from reading to recording, so that nothing slips past a mark
-        self._log, self.log_path = workspace.create(f"{OUTPUT}/logs/{unique_name(name)}.jsonl")
-        spool.mkdir(parents=True, exist_ok=True)
-        self.journal = Journal(spool)
         self.lost_bytes = 0  # past the capture limit
         self.loss: str | None = None  # why data first went missing
         self.failure: str | None = None  # why the device is gone
@@ -41,7 +39,19 @@ class Capture:
         self._waiting = threading.Lock()
         self._thread = threading.Thread(target=self._pump, name=f"capture {name}", daemon=True)
         header = {"format": FORMAT_VERSION, "device": name, "kind": stream.kind, "opened": now()}
-        self._copy(json.dumps(header) + "\n")
+        try:
+            with contextlib.ExitStack() as undo:
+                spool.mkdir(parents=True, exist_ok=True)
+                self.journal = undo.enter_context(contextlib.closing(Journal(spool)))
+                self._log, self.log_path = workspace.create(
+                    f"{OUTPUT}/logs/{unique_name(name)}.jsonl"
+                )
+                undo.callback(self._log.close)
+                self._copy(json.dumps(header) + "\n")
+                undo.pop_all()
+        except OSError as error:
+            hint = "The disk is full or a folder is read-only: fix that, then try again."
+            raise HilError("io_error", f"{name} cannot be recorded: {error}.", [hint]) from None
 
     @property
     def log_sha256(self) -> str:
@@ -111,7 +121,7 @@ class Capture:
         if self.failure or self.down:
             return False
         try:
-            arrivals = self._stream.receive()
+            arrivals: list[Event] = [("rx", time, data) for time, data in self._stream.receive()]
         except Exception as error:
             if self._stream.reopens and now() < self._may_drop_until:
                 self.down = True
@@ -120,12 +130,12 @@ class Capture:
                 self._fail(_reason(error))
             return False
         if self.journal.end.record < self._stream.config.max_capture_mb * (1 << 20):
-            self._record([("rx", time, data) for time, data in arrivals])
+            self._record(arrivals)
         elif arrivals:
             if not self.lost_bytes:
                 limit = self._stream.config.max_capture_mb
                 self.note("lost", f"the capture is full (max_capture_mb: {limit:g})".encode())
-            self.lost_bytes += sum(len(data) for _, data in arrivals)
+            self.lost_bytes += sum(len(data) for _, _, data in arrivals)
         return bool(arrivals)
 
     def _reopen(self) -> None:
@@ -148,8 +158,8 @@ class Capture:
             try:
                 self.journal.append(events)
                 self._copy("".join(map(log_line, events)))
-            except OSError as error:
-                self.failure = f"its capture cannot be stored: {error.strerror or error}"
+            except Exception as error:  # data that is dropped quietly could pass for silence
+                self.failure = f"its capture cannot be stored: {_reason(error).decode()}"
                 with contextlib.suppress(OSError):
                     self.journal.append([("gone", now(), self.failure.encode())])
 

@@ -38,7 +38,7 @@ class ConfigFile:
     permissions: dict[str, bool] | None = field("Permissions for the whole project.", None)
     state_root: str | None = field("Where the audit chain lives, if not with the user's.", None)
     lease_idle_s: float = field("When an unused session or run ends.", 1800.0, minimum=0.01)
-    keep_logs_mb: float = field("How much of old logs and reports to keep.", 2048.0, minimum=0)
+    keep_logs_mb: float = field("How much to keep of logs, reports and uploads.", 2048.0, minimum=0)
 
     def __attrs_post_init__(self) -> None:
         if self.version != FORMAT_VERSION:
@@ -47,12 +47,19 @@ class ConfigFile:
             ("workspace_root", self.workspace_root),
             ("state_root", self.state_root),
         ):
-            if folder is not None and ("\0" in folder or not _expand(folder).is_absolute()):
+            if folder is not None and (
+                re.search("[\0\ud800-\udc7f\udd00-\udfff]", folder)
+                or not _expand(folder).is_absolute()
+            ):
                 raise Invalid("must be an absolute path", key)
 
 
 def _expand(folder: str) -> Path:
     return Path(os.path.expanduser(folder))
+
+
+def _real(path: Path) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises on a loop of links
 
 
 @attrs.frozen
@@ -130,9 +137,9 @@ def parse_config(source: bytes | Mapping[str, Any], path: Path | None, plugins: 
     digest = hashlib.sha256(source if isinstance(source, bytes) else repr(source).encode())
     try:
         file = structure(document.data, ConfigFile)
-        workspace = _expand(file.workspace_root).resolve()
-        root = (_expand(file.state_root) if file.state_root else user_state_root()).resolve()
-        if not workspace.is_dir():
+        workspace = _real(_expand(file.workspace_root))
+        root = _expand(file.state_root) if file.state_root else user_state_root()
+        if not os.path.isdir(workspace):
             raise Invalid(f"{workspace} is not a folder", "workspace_root")
         for what, place in (("config", path), ("state folder", root)):
             if place and any(p.is_relative_to(workspace) for p in _ways_to(place)):
@@ -143,15 +150,15 @@ def parse_config(source: bytes | Mapping[str, Any], path: Path | None, plugins: 
     except Invalid as error:
         summary = f"{where}: {'; '.join(map(document.describe, error.problems[:5]))}"
         raise HilError("config_invalid", summary, hint, field=error.problems[0].field) from None
-    state_dir = root / "projects" / project_key(workspace)
+    state_dir = _real(root) / "projects" / project_key(workspace)
     return Config(path, digest.hexdigest(), file, workspace, state_dir, granted, devices)
 
 
 def _ways_to(place: Path) -> Iterator[Path]:
     """Where it is, and where each link on the way to it is: any of them can be redirected."""
-    yield place.resolve()
+    yield _real(place)
     yield from (
-        step.parent.resolve() / step.name for step in (place, *place.parents) if step.is_symlink()
+        _real(step.parent) / step.name for step in (place, *place.parents) if os.path.islink(step)
     )
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import threading
 import time
@@ -57,3 +58,15 @@ class Deadline:
     def sleep(self, seconds: float) -> None:
         for pause in self.slices(seconds):
             self.cancel.wait(pause)
+
+    @contextlib.contextmanager
+    def holding(self, lock: threading.RLock, doing: str) -> Iterator[None]:
+        """A free lock is taken even past the deadline."""
+        if not lock.acquire(blocking=False):
+            waits = self.slices(doing=doing)
+            while not lock.acquire(timeout=next(waits)):
+                pass
+        try:
+            yield
+        finally:
+            lock.release()

@@ -137,6 +137,8 @@ class Device(Generic[D]):
         """Returns whether there was one. Works after a timeout or a cancellation too."""
         slot = self._slot
         with slot.lock:
+            if slot.session:
+                slot.claim(self._call)  # or the device could be closed under the session's close
             session, slot.session = slot.session, None
         if session:
             try:
@@ -210,16 +212,16 @@ class Device(Generic[D]):
             call.root.checked.add(slot)
         if rule.permission:  # again, as the wait for the lock or the lease may have been long
             self._permit(rule.permission, rule.blocked_by)
+            slot.admit_effect(call)
+            call.deadline.check()
         with contextlib.nullcontext() if rule.permission else contextlib.suppress(HilError):
-            call.audit(
-                "intent",
+            call.intend(
                 durable=rule.persistent,
                 device=self.name,
                 hardware=[lease.key for lease in slot.leases],
                 action=method,
                 arguments=[argument for argument in arguments if not callable(argument)],
             )
-            call.intended = True
 
     @contextlib.contextmanager
     def _translated(self, method: str) -> Iterator[None]:
@@ -232,7 +234,9 @@ class Device(Generic[D]):
                     if not isinstance(self._slot.driver, Stream):  # its capture is evidence
                         self._slot.disconnect()
                         if self._slot.session:
-                            self._slot.session, self._slot.session_ended = None, "its link was lost"
+                            self._slot.session_ended = "its link was lost"
+                            with contextlib.suppress(Exception):
+                                self.end_session()
             if isinstance(error, HilError) or not isinstance(error, Exception):
                 raise
             raise HilError(

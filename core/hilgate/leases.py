@@ -9,10 +9,12 @@ import os
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 from hilgate.deadline import Deadline, now
+from hilgate.locations import user_name
 from hilgate.results import HilError
+from hilgate.workspace import NO_SURPRISES, draft_of
 
 # Not taken from TMPDIR or HOME: every user and every agent host must arrive at the same folder.
 if sys.platform == "win32":
@@ -22,29 +24,46 @@ else:
 
 HANDOVER_S = 10.0  # how long a holder that only keeps a device warm may take to close it
 TICKET_LIFE_S = 1.0  # a waiter that stops touching its ticket has died
-_RECORD_BYTES = 1024
-_SHARED = os.O_RDWR | getattr(os, "O_NOFOLLOW", 0) | getattr(os, "O_BINARY", 0)
+_RECORD_BYTES = 4096
 
 
 def _folder(key: str) -> Path:
     return FOLDER / hashlib.sha256(os.fsencode(key)).hexdigest()[:24]
 
 
-def _open_shared(path: Path) -> int:
-    """Open a file that any user may have made, or make it for all of them."""
-    for folder in (FOLDER, path.parent):
-        with contextlib.suppress(FileExistsError):
-            folder.mkdir(parents=True)
-            folder.chmod(0o777)
-        if folder.is_symlink():
-            raise PermissionError(f"{folder} is a link")
-    try:
-        return os.open(path, _SHARED)
-    except FileNotFoundError:
-        descriptor = os.open(path, _SHARED | os.O_CREAT)
-        with contextlib.suppress(PermissionError):
-            os.chmod(descriptor if os.chmod in os.supports_fd else path, 0o666)
-        return descriptor
+def _open(path: Path, mode: str) -> BinaryIO:
+    def plainly(name: str, flags: int) -> int:
+        return os.open(name, flags | NO_SURPRISES, 0o666)
+
+    return cast(BinaryIO, open(path, mode, 0, opener=plainly))
+
+
+def _share_folder(folder: Path) -> None:
+    """Make it for every user. It gets its name last, so nobody meets it as our umask left it."""
+    if not folder.is_dir():
+        draft = draft_of(folder)
+        draft.mkdir(parents=True)
+        draft.chmod(0o777)
+        try:
+            draft.rename(folder)
+        except OSError:  # someone else was first
+            draft.rmdir()
+    if folder.is_symlink():
+        raise PermissionError(f"{folder} is a link")
+
+
+def _share_file(path: Path) -> BinaryIO:
+    """Open a file that any user may have made, or make it for all of them in the same way."""
+    if not os.path.lexists(path):
+        draft = draft_of(path)
+        try:
+            with _open(draft, "xb") as file:
+                os.chmod(file.fileno() if os.chmod in os.supports_fd else draft, 0o666)
+            with contextlib.suppress(FileExistsError):
+                os.link(draft, path)
+        finally:
+            draft.unlink(missing_ok=True)
+    return _open(path, "r+b")
 
 
 def _waiters(folder: Path) -> list[str]:
@@ -62,7 +81,10 @@ def _waiters(folder: Path) -> list[str]:
 
 
 def _recorded_holder(folder: Path) -> dict[str, Any]:
-    with contextlib.suppress(OSError, ValueError), (folder / "holder").open("rb") as file:
+    with (
+        contextlib.suppress(OSError, ValueError, TypeError, RecursionError),
+        _open(folder / "holder", "rb") as file,
+    ):
         return dict(json.loads(file.read(_RECORD_BYTES)))
     return {}
 
@@ -71,40 +93,36 @@ def holder(key: str) -> dict[str, Any] | None:
     """Who has the device now, if anyone. Its `purpose` is None while it is only kept warm."""
     from filelock import lock_descriptor
 
-    try:
-        descriptor = os.open(_folder(key) / "lock", _SHARED)
-    except FileNotFoundError:
-        return None
-    try:
-        return (
-            None if lock_descriptor(descriptor, blocking=False) else _recorded_holder(_folder(key))
-        )
-    finally:
-        os.close(descriptor)
+    with contextlib.suppress(FileNotFoundError), _open(_folder(key) / "lock", "r+b") as lock:
+        if not lock_descriptor(lock.fileno(), blocking=False):
+            return _recorded_holder(_folder(key))
+    return None
 
 
 class Lease:
+    """Its files last only as long as it does, so the folder does not grow with every device."""
+
     def __init__(self, key: str, project: Path) -> None:
         self.key = key
         self._folder = _folder(key)
         self._project = project
-        self._descriptors: list[int] = []
+        self._lock: BinaryIO | None = None
+        self._notice: BinaryIO | None = None
         self._record: dict[str, Any] = {}
 
     def acquire(self, name: str, purpose: str, wait_s: float, deadline: Deadline) -> None:
         """Take the device, first come first served, or raise `device_busy`."""
+        self._record = {
+            "pid": os.getpid(),
+            "user": user_name(),
+            "project": str(self._project)[-120:],
+        }
         try:
-            self._descriptors.append(_open_shared(self._folder / "lock"))
             self._queue(name, wait_s, deadline)
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):
                 os.unlink(self._folder / "holder")
-            self._descriptors.append(_open_shared(self._folder / "holder"))
-            self._record = {
-                "pid": os.getpid(),
-                "user": os.environ.get("USER") or os.environ.get("USERNAME") or "unknown",
-                "project": str(self._project)[-120:],
-                "held_since": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime()),
-            }
+            self._notice = _share_file(self._folder / "holder")
+            self._record["held_since"] = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime())
             self.announce(purpose)
         except OSError as error:
             self.release()
@@ -115,47 +133,73 @@ class Lease:
             raise
 
     def _queue(self, name: str, wait_s: float, deadline: Deadline) -> None:
-        from filelock import lock_descriptor
-
         ticket = self._folder / f"wait-{time.time_ns():020}-{os.getpid()}"
         started = now()
         try:
             while True:
-                ahead = [other for other in _waiters(self._folder) if other < ticket.name]
-                if not ahead and lock_descriptor(self._descriptors[0], blocking=False):
-                    return
-                ticket.touch()
-                record = _recorded_holder(self._folder)
-                # The least patience covers a record that its holder is about to rewrite.
-                patience = max(wait_s, 0.1 if record.get("purpose") else HANDOVER_S)
-                if now() - started >= patience and (ahead or holder(self.key) is not None):
-                    raise _busy(name, record)
+                try:
+                    _share_folder(FOLDER)
+                    _share_folder(self._folder)
+                    ahead = [other for other in _waiters(self._folder) if other < ticket.name]
+                    if not ahead and self._try_lock():
+                        return
+                    ticket.touch()
+                except FileNotFoundError:  # its last holder has just removed the folder
+                    if now() - started > wait_s + HANDOVER_S:
+                        raise
+                else:
+                    record = _recorded_holder(self._folder)
+                    # The least patience covers a record that its holder is about to rewrite.
+                    patience = max(wait_s, 0.1 if record.get("purpose") else HANDOVER_S)
+                    if now() - started >= patience and (ahead or holder(self.key) is not None):
+                        raise _busy(name, record)
                 deadline.check(f"Waiting for {name}")
                 time.sleep(0.005 if now() - started < 1 else 0.02)
         finally:
             ticket.unlink(missing_ok=True)
 
+    def _try_lock(self) -> bool:
+        from filelock import lock_descriptor
+
+        lock = _share_file(self._folder / "lock")
+        self._lock = lock if lock_descriptor(lock.fileno(), blocking=False) else None
+        if self.stands():
+            return True
+        self._lock = None
+        lock.close()
+        return False
+
+    def stands(self) -> bool:
+        """A lock on a file that has been deleted keeps nobody off."""
+        with contextlib.suppress(OSError, ValueError):
+            if lock := self._lock:
+                return os.path.samestat(os.fstat(lock.fileno()), os.stat(self._folder / "lock"))
+        return False
+
     def announce(self, purpose: str | None) -> None:
         """Tell contenders why we have it. None says that we will hand it over."""
         purpose = purpose and purpose[:80]
-        if self._record.get("purpose", "") != purpose:
+        if self._notice and self._record.get("purpose", "") != purpose:
             self._record["purpose"] = purpose
             with contextlib.suppress(OSError):
-                os.lseek(self._descriptors[1], 0, os.SEEK_SET)
-                os.write(
-                    self._descriptors[1], json.dumps(self._record).encode().ljust(_RECORD_BYTES)
-                )
+                self._notice.seek(0)
+                self._notice.write(json.dumps(self._record).encode().ljust(_RECORD_BYTES))
 
     def wanted(self) -> bool:
         with contextlib.suppress(OSError):
-            return bool(_waiters(self._folder))
-        return True  # the folder is gone, and with it our claim
+            return not self.stands() or bool(_waiters(self._folder))
+        return True
 
     def release(self) -> None:
-        if len(self._descriptors) > 1:
+        if self._record.get("pid") == os.getpid() and self.stands():  # not in a forked child
             self.announce(None)
-        while self._descriptors:
-            os.close(self._descriptors.pop())
+            with contextlib.suppress(OSError):  # waiters keep the folder; Windows keeps it all
+                (self._folder / "holder").unlink(missing_ok=True)
+                (self._folder / "lock").unlink()
+                self._folder.rmdir()
+        for file in filter(None, (self._notice, self._lock)):
+            file.close()
+        self._notice = self._lock = None
 
 
 def _busy(name: str, record: dict[str, Any]) -> HilError:

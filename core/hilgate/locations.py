@@ -31,5 +31,9 @@ def find_config(start: Path) -> Path:
     return next((path for path in candidates if path.exists()), project_config_path(start))
 
 
+def user_name() -> str:
+    return (os.environ.get("USER") or os.environ.get("USERNAME") or "unknown")[:64]
+
+
 def user_state_root() -> Path:
     return platformdirs.user_state_path("hilgate", appauthor=False)

@@ -12,7 +12,7 @@ import attrs
 from hilgate.config import Config, Entry
 from hilgate.deadline import now
 from hilgate.drivers import Driver
-from hilgate.leases import Lease
+from hilgate.leases import FOLDER, Lease
 from hilgate.results import HilError
 from hilgate.slots import Slot
 from hilgate.streams import Stream
@@ -54,7 +54,7 @@ class Pool:
         self._end_session = end_session
         self._slots: dict[str, Slot] = {}
         self._lock = threading.RLock()  # never held while waiting for anything else
-        self._leasing: dict[str, threading.Lock] = {}
+        self._leasing: dict[str, threading.RLock] = {}
         self._keeper: threading.Thread | None = None
         self._changed = threading.Event()
         self._watching = False
@@ -82,11 +82,18 @@ class Pool:
         with self._lock:
             if self._closed and not call.housekeeping:
                 raise HilError("bench_closed", "This bench is closed.", ["Open a new one."])
-            owner = slot.reservation and slot.reservation.owner
-            if owner and owner is not call.root and not call.housekeeping:
-                raise _busy_here(slot)
-            slot.users.add(call.root)
+            _refuse_stranger(slot, call)
             call.root.slots.add(slot)
+            slot.users.add(call.root)
+
+    def admit_effect(self, slot: Slot, call: Call) -> None:
+        """Refuse if a run has taken the device since the call joined it, or the lease is void."""
+        if (reservation := slot.reservation) and reservation.taken:
+            _refuse_stranger(slot, call)
+        if not all(lease.stands() for each in _with_carriers(slot) for lease in each.leases):
+            summary = f"The lease of {slot.name} was deleted, so another process may have it."
+            hint = f"Something emptied {FOLDER}: stop the session or run, and start again."
+            raise HilError("lease_lost", summary, [hint])
 
     def _retire(self, slot: Slot) -> None:
         """Forget a slot whose settings have changed, unless something still needs it."""
@@ -98,9 +105,12 @@ class Pool:
 
     def leave(self, call: Call) -> None:
         with self._lock:
+            call.ended = True
             for slot in call.slots:
                 slot.users.discard(call)
                 slot.claims.discard(call)
+                if slot.reservation and slot.reservation.owner is call:
+                    slot.reservation = None  # nobody else could release it
                 if not call.housekeeping:
                     slot.last_used = now()
         self.settle(call.slots)
@@ -140,7 +150,7 @@ class Pool:
     def lease(self, slots: Iterable[Slot], call: Call) -> None:
         """Lease these and their carriers, or none of them that we did not have."""
         wanted = list(dict.fromkeys(each for slot in slots for each in _with_carriers(slot)))
-        fresh = [slot for slot in wanted if not slot.leases]
+        unclaimed = [slot for slot in wanted if call.root not in slot.claims]
         keys = [(key, slot) for slot in wanted for key in self._keys(slot, call)]
         give_up_at = now() + call.wait_s
         try:
@@ -148,14 +158,13 @@ class Pool:
             # claimed. So two runs cannot each wait for the other.
             for key, slot in sorted(keys, key=lambda pair: pair[0]):
                 with slot.locked(call.deadline):
-                    slot.claims.add(call.root)
-                    call.root.slots.add(slot)
+                    slot.claim(call)
                 self._take(key, slot, call, max(0.0, give_up_at - now()))
                 self._announce(slot)
         except BaseException:
-            for slot in fresh:
-                if not slot.is_open:
-                    self._drop_leases(slot)
+            for slot in unclaimed:
+                slot.claims.discard(call.root)
+            self.settle(unclaimed)
             raise
         for slot in wanted:
             if slot.carried_by:
@@ -170,25 +179,25 @@ class Pool:
                 f"{slot.name} is not in the open run, which declared {', '.join(run.devices)}.",
                 ["Stop the run, and start one that declares it."],
             )
-        if keys := [lease.key for lease in tuple(slot.leases)]:
-            return keys
         resource = slot.entry.settings.resource_id
+        shared = [f"resource:{resource}"] if resource else []
+        known = [lease.key for lease in tuple(slot.leases) if lease.key not in shared]
         with slot.acting(call.deadline, call.warnings):
-            return [slot.driver.identity(), *([f"resource:{resource}"] if resource else [])]
+            return [*(known or [slot.driver.identity()]), *shared]
 
     def _take(self, key: str, slot: Slot, call: Call, wait_s: float) -> None:
-        with self._leasing.setdefault(key, threading.Lock()):
-            for other in self.slots():
-                for lease in (lease for lease in tuple(other.leases) if lease.key == key):
-                    if other is slot:
-                        return
-                    if key.startswith("resource:"):
-                        slot.leases.append(lease)
-                        return
-                    if not self._close_if_unneeded(other):
-                        raise _busy_here(
-                            other, f"{slot.name} is the same hardware as {other.name}. "
-                        )
+        turn = self._leasing.setdefault(key, threading.RLock())
+        with call.deadline.holding(turn, f"Waiting for {slot.name}"):
+            with self._lock:
+                ours = {s: each for s in self.slots() for each in s.leases if each.key == key}
+                if slot in ours:
+                    return
+                if ours and key.startswith("resource:"):
+                    slot.leases.append(next(iter(ours.values())))
+                    return
+            for other in ours:
+                if not self._close_if_unneeded(other):
+                    raise _busy_here(other, f"{slot.name} is the same hardware as {other.name}. ")
             lease = Lease(key, slot.workspace)
             lease.acquire(slot.name, slot.purpose or call.name, wait_s, call.deadline)
             slot.leases.append(lease)
@@ -218,29 +227,31 @@ class Pool:
                 self._announce(slot.carried_by)
 
     def _close_if_unneeded(self, slot: Slot) -> bool:
-        if slot.purpose is not None:
-            return False
-        with slot.lock:
-            if slot.purpose is not None:
-                return False
-            slot.disconnect()
-            self._drop_leases(slot)
-        if slot.carried_by:
-            self.settle([slot.carried_by])
-        return True
+        # Whoever takes the lock meanwhile may keep it for a whole flash, or wait for us.
+        while slot.purpose is None:
+            if slot.lock.acquire(timeout=WARM_POLL_S):
+                try:
+                    if slot.purpose is not None:
+                        return False
+                    slot.disconnect()
+                    self._drop_leases(slot)
+                finally:
+                    slot.lock.release()
+                self.settle([slot.carried_by] if slot.carried_by else [])
+                return True
+        return False
 
     def settle(self, slots: Iterable[Slot]) -> None:
         """Close what nothing needs and nothing keeps warm."""
         for slot in slots:
             if slot.purpose is None and slot.leases:
-                warm = slot.is_open and now() - slot.last_used < slot.entry.settings.keep_warm_s
-                if self._closed or not warm or any(lease.wanted() for lease in slot.leases):
+                if self._closed or not slot.is_warm or any(each.wanted() for each in slot.leases):
                     self._close_if_unneeded(slot)
                 elif threading.current_thread() is not self._keeper and not self._watching:
                     self._changed.set()
-            elif isinstance(slot.driver, Stream) and slot.is_open and not slot.session:
-                with slot.lock:  # reserved, but nobody will read what it would capture
-                    if not (slot.session or slot.claims or slot.riders):
+            elif _unread(slot):
+                with slot.lock:
+                    if _unread(slot):
                         slot.disconnect()
             self._announce(slot)
 
@@ -252,9 +263,10 @@ class Pool:
                 if not held:
                     self._keeper, self._watching = None, False
                     return
-            self._expire(held)
             self._changed.clear()
-            self.settle(slot for slot in held if slot.purpose is None)
+            with contextlib.suppress(Exception):  # without this thread, nothing is handed over
+                self._expire(held)
+                self.settle(slot for slot in held if slot.purpose is None)
             self._watching = any(slot.leases and slot.purpose is None for slot in held)
             self._changed.wait(WARM_POLL_S if self._watching else IDLE_POLL_S)
 
@@ -290,6 +302,18 @@ class Pool:
 
 def _with_carriers(slot: Slot) -> list[Slot]:
     return [slot, *_with_carriers(slot.carried_by)] if slot.carried_by else [slot]
+
+
+def _unread(slot: Slot) -> bool:
+    """Whether it is held and open, but nobody will read what it captures."""
+    needed = slot.session or slot.claims or slot.riders
+    return isinstance(slot.driver, Stream) and slot.is_open and not needed
+
+
+def _refuse_stranger(slot: Slot, call: Call) -> None:
+    owner = (reservation := slot.reservation) and reservation.owner
+    if owner and owner is not call.root and not call.housekeeping:
+        raise _busy_here(slot)
 
 
 def _busy_here(slot: Slot, lead: str = "") -> HilError:

@@ -58,16 +58,20 @@ class Slot:
         needs = [*self.holds, *(call.name for call in claims), *(rider.name for rider in riders)]
         return needs[0] if needs else None
 
-    @contextlib.contextmanager
-    def locked(self, deadline: Deadline) -> Iterator[None]:
-        if not self.lock.acquire(blocking=False):
-            waits = deadline.slices(doing=f"Waiting for another call on {self.name}")
-            while not self.lock.acquire(timeout=next(waits)):
-                pass
-        try:
-            yield
-        finally:
-            self.lock.release()
+    @property
+    def is_warm(self) -> bool:
+        usable = self.is_open and not ((capture := self.capture) and capture.failure)
+        return usable and now() - self.last_used < self.entry.settings.keep_warm_s
+
+    def locked(self, deadline: Deadline) -> contextlib.AbstractContextManager[None]:
+        return deadline.holding(self.lock, f"Waiting for another call on {self.name}")
+
+    def claim(self, call: Call) -> None:
+        """Keep it leased and open until the call ends. The caller holds `lock`."""
+        if call.root.ended:  # nothing would ever take the claim back
+            raise RuntimeError(f"{self.name} was used after its call had ended")
+        call.root.slots.add(self)
+        self.claims.add(call.root)
 
     @contextlib.contextmanager
     def acting(
@@ -82,6 +86,9 @@ class Slot:
 
     def lease(self, call: Call) -> None:
         self._pool.lease([self], call)
+
+    def admit_effect(self, call: Call) -> None:
+        self._pool.admit_effect(self, call)
 
     def open(self, call: Call) -> None:
         """Lease and connect. The caller holds `lock`."""
@@ -102,24 +109,27 @@ class Slot:
                 )
                 self.capture.start()
                 call.on_capture(self.name, self.capture)
+            self.is_open = True
         except BaseException:
-            self._close_driver()
+            self._close()
             raise
-        self.is_open = True
 
     def disconnect(self) -> None:
         """Close the connection and keep the lease. The caller holds `lock`."""
         if self.is_open:
-            self.is_open = False
-            if self.capture:
-                self.capture.stop()
-                self.capture = None
-            self._close_driver()
+            self._close()
 
-    def _close_driver(self) -> None:
+    def _close(self) -> None:
         # A close that fails must not keep the lease for ever; the next open reports what is left.
-        with self.acting(Deadline(), []), contextlib.suppress(Exception):
-            self.driver.close()
+        self.is_open = False
+        try:
+            with contextlib.suppress(Exception):
+                if self.capture:
+                    self.capture.stop()
+        finally:
+            self.capture = None
+            with self.acting(Deadline(), []), contextlib.suppress(Exception):
+                self.driver.close()
 
     @property
     def carrier(self) -> Driver:

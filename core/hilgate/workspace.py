@@ -6,14 +6,14 @@ import contextlib
 import os
 import stat
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
 from hilgate.results import HilError
 
 OUTPUT = ".hilgate"
-_NO_SURPRISES = sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
+NO_SURPRISES = sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
 
 
 class Refused(HilError):
@@ -30,12 +30,23 @@ def unique_name(label: str) -> str:
     return f"{stamp}-{os.urandom(4).hex()}-{label.replace('/', '.')}"
 
 
+def draft_of(path: Path) -> Path:
+    """Where to prepare it. Nothing ever reads a draft."""
+    return path.with_name(f".{os.urandom(6).hex()}.draft")
+
+
 def replace_file(path: Path, data: bytes, *, durable: bool = False) -> None:
     """Write all of it or nothing. A `durable` file survives a power cut, and keeps its mode."""
-    draft = path.with_name(f".{os.urandom(6).hex()}.draft")
+    with replacing(path, durable=durable) as file:
+        file.write(data)
+
+
+@contextlib.contextmanager
+def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
+    draft = draft_of(path)
     try:
         with draft.open("xb") as file:
-            file.write(data)
+            yield file
             if durable:
                 with contextlib.suppress(FileNotFoundError):
                     draft.chmod(stat.S_IMODE(path.stat().st_mode))
@@ -45,6 +56,13 @@ def replace_file(path: Path, data: bytes, *, durable: bool = False) -> None:
     except BaseException:
         draft.unlink(missing_ok=True)
         raise
+    if durable:
+        with contextlib.suppress(OSError):  # Windows cannot open a folder
+            folder = os.open(path.parent, os.O_RDONLY)
+            try:
+                os.fsync(folder)
+            finally:
+                os.close(folder)
 
 
 class Workspace:
@@ -73,7 +91,7 @@ class Workspace:
         """Open a regular file for reading."""
         path = self.resolve(name, roots)
         try:
-            descriptor = os.open(path, os.O_RDONLY | _NO_SURPRISES)
+            descriptor = os.open(path, os.O_RDONLY | NO_SURPRISES)
         except FileNotFoundError:
             summary = f"{name} does not exist in {self.root}."
             raise Refused("missing", summary, "Check the path, or build it first.") from None
@@ -121,11 +139,11 @@ class Workspace:
         return path
 
     def prune(self, keep_bytes: float) -> None:
-        """Delete the oldest logs and reports past the limit, but none of the last hour."""
+        """Delete the oldest logs, reports and uploads past the limit, but none of the last hour."""
         files = []
-        for folder in ("logs", "reports"):
+        for folder in (f"{OUTPUT}/{name}" for name in ("logs", "reports", "artifacts")):
             with contextlib.suppress(OSError, Refused):
-                for entry in os.scandir(self.resolve(f"{OUTPUT}/{folder}", (OUTPUT,))):
+                for entry in os.scandir(self.resolve(folder, (folder,))):
                     status = entry.stat(follow_symlinks=False)
                     files.append((status.st_mtime, max(status.st_size, 4096), entry.path))
         for modified, size, path in sorted(files, reverse=True):
