@@ -79,6 +79,11 @@ class Capture:
             if kind == "lost":
                 self.loss = self.loss or data.decode()
             else:
+                if kind == "mark" and not (self.failure or self.down):
+                    try:
+                        self._stream.catch_up()
+                    except Exception as error:
+                        self._fail(_reason(error))
                 self.sync()
             self._record([(kind, now(), data)])
 

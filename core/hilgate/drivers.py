@@ -183,3 +183,19 @@ class Driver(ABC):
         """Add a line to the `warnings` of the current call's result."""
         if action := current_action.get(None):
             action.warnings.append(text)
+
+
+class Borrowed(Driver):
+    """Hardware that another system lends out, to other machines too. `close` gives it back.
+
+    That system decides who has it, so neither it nor what it carries is locked on this machine.
+    """
+
+    lent: str | None = None  # what we were given, for the audit; None once it is taken back
+
+    @abstractmethod
+    def borrow(self, wait_s: float, for_run: bool) -> None:
+        """Queue for it, beyond `timeout_s`. A run or a test borrows it before its first step."""
+
+    def open(self) -> None:
+        """`borrow` takes its place."""

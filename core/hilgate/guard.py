@@ -218,7 +218,7 @@ class Device(Generic[D]):
             call.intend(
                 durable=rule.persistent,
                 device=self.name,
-                hardware=[lease.key for lease in slot.leases],
+                hardware=[lease.hardware for lease in slot.leases],
                 action=method,
                 arguments=[argument for argument in arguments if not callable(argument)],
             )

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, BinaryIO, cast
 
 from hilgate.deadline import Deadline, now
+from hilgate.drivers import Borrowed
 from hilgate.locations import user_name
 from hilgate.results import HilError
 from hilgate.workspace import NO_SURPRISES, draft_of
@@ -110,6 +111,10 @@ class Lease:
         self._notice: BinaryIO | None = None
         self._record: dict[str, Any] = {}
 
+    @property
+    def hardware(self) -> str:
+        return self.key
+
     def acquire(self, name: str, purpose: str, wait_s: float, deadline: Deadline) -> None:
         """Take the device, first come first served, or raise `device_busy`."""
         self._record = {
@@ -200,6 +205,30 @@ class Lease:
         for file in filter(None, (self._notice, self._lock)):
             file.close()
         self._notice = self._lock = None
+
+
+class Loan(Lease):
+    """In place of a lease, on what is borrowed and on all that it carries."""
+
+    def __init__(self, key: str, project: Path, borrowed: Borrowed) -> None:
+        super().__init__(key, project)
+        self._borrowed = borrowed
+
+    @property
+    def hardware(self) -> str:
+        return f"{self.key} on {self._borrowed.lent}"
+
+    def acquire(self, name: str, purpose: str, wait_s: float, deadline: Deadline) -> None:
+        pass
+
+    def announce(self, purpose: str | None) -> None:
+        pass
+
+    def stands(self) -> bool:
+        return True  # the backend knows better why it was taken back
+
+    def wanted(self) -> bool:
+        return self._borrowed.lent is None
 
 
 def _busy(name: str, record: dict[str, Any]) -> HilError:

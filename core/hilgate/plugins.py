@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import collections
 import functools
+import os
 import re
+import site
 import sys
 import threading
 from collections.abc import Iterable, Mapping
@@ -20,6 +23,8 @@ from hilgate.results import HilError
 
 API_VERSION = 1
 _GROUP = re.compile(r"hilgate\.v(\d+)\.(backends|operations|frontends)")
+# What the command line and the plan runner spell themselves.
+_BUILT_IN = ("command call", "command completion", "action delay", "action repeat")
 
 
 @attrs.define
@@ -28,6 +33,7 @@ class Plugin:
     name: str
     entry_point: metadata.EntryPoint
     distribution: metadata.Distribution
+    bundled: bool = False
     problem: str | None = None
     loaded: Any = None
 
@@ -37,15 +43,12 @@ class Plugin:
 
 
 def _trusted_folders() -> list[str]:
-    """`sys.path` without the project that we run in, where an agent could plant metadata."""
-    here = Path.cwd().resolve()
-
-    def trusted(entry: str) -> bool:
-        folder = Path(entry).resolve()
-        installed = folder.name in ("site-packages", "dist-packages")
-        return installed or not (folder.is_relative_to(here) or here.is_relative_to(folder))
-
-    return [entry for entry in sys.path if trusted(entry)]
+    """Where installers put packages. The rest of `sys.path` may lead into a workspace."""
+    homes = [*site.getsitepackages(), site.getusersitepackages(), Path(__file__).parents[1]]
+    trusted = set(map(os.path.realpath, map(str, homes)))
+    return [
+        entry for entry in sys.path if os.path.isabs(entry) and os.path.realpath(entry) in trusted
+    ]
 
 
 class Plugins:
@@ -74,11 +77,11 @@ class Plugins:
                         plugin.problem = f"it is built for API {group[1]}, not {API_VERSION}"
                     found.setdefault((point.group, point.name, point.value), plugin)
         packages = {id(p.distribution): p.distribution for p in found.values()}
-        names = {key: "" if len(packages) == 1 else d.name for key, d in packages.items()}
-        plugins = sorted(
-            found.values(),
-            key=lambda p: (names[id(p.distribution)] != "hilgate", names[id(p.distribution)]),
-        )
+        # Reading a name is slow, and a lone package can only be ours.
+        names = {key: "hilgate" if len(packages) == 1 else d.name for key, d in packages.items()}
+        for plugin in found.values():
+            plugin.bundled = names[id(plugin.distribution)] == "hilgate"
+        plugins = sorted(found.values(), key=lambda p: (not p.bundled, names[id(p.distribution)]))
         owners: dict[tuple[str, str], Plugin] = {}
         for plugin in (p for p in plugins if not p.problem):
             owner = owners.setdefault((plugin.role, plugin.name), plugin)
@@ -91,7 +94,7 @@ class Plugins:
         with self._lock:
             if plugin.loaded is None and plugin.problem is None:
                 try:
-                    plugin.loaded = _checked(plugin.role, plugin.entry_point.load())
+                    plugin.loaded = _checked(plugin, plugin.entry_point.load())
                 except (Exception, SystemExit) as error:
                     plugin.problem = f"{type(error).__name__}: {error}"
         return None if plugin.problem else plugin.loaded
@@ -115,41 +118,58 @@ class Plugins:
         return {p.name: p.loaded for p in self._loaded("backends")} | self._own_backends
 
     def frontends(self) -> list[Frontend]:
-        return [plugin.loaded for plugin in self._loaded("frontends")]
+        return [plugin.loaded for plugin in self._claimants if plugin.role == "frontends"]
 
     @functools.cached_property
     def operations(self) -> Mapping[str, Operation]:
-        operations: dict[str, Operation] = {}
-        taken: set[str] = set()
-        for plugin in self._loaded("operations"):
-            claims = {name for operation in plugin.loaded for name in _spellings(operation)}
-            if clashes := claims & taken:
+        families = [plugin.loaded for plugin in self._claimants if plugin.role == "operations"]
+        return {each.name: each for family in (*families, self._own_operations) for each in family}
+
+    @functools.cached_property
+    def _claimants(self) -> list[Plugin]:
+        """The families and front-ends that load, and claim no name that is taken."""
+        taken = set(_BUILT_IN)
+        claimants = [plugin for plugin in self.installed if plugin.role != "backends"]
+        for plugin in claimants:
+            if (loaded := self.load(plugin)) is None:
+                continue
+            declared = [loaded] if isinstance(loaded, Frontend) else loaded
+            claims = collections.Counter(name for each in declared for name in _spellings(each))
+            if clashes := [name for name, count in claims.items() if count > 1 or name in taken]:
                 plugin.problem = f"it claims what is taken: {', '.join(sorted(clashes))}"
             else:
-                taken |= claims
-                operations.update({operation.name: operation for operation in plugin.loaded})
-        return operations | {operation.name: operation for operation in self._own_operations}
+                taken.update(claims)
+        return [plugin for plugin in claimants if not plugin.problem]
 
     def _loaded(self, role: str) -> list[Plugin]:
         return [p for p in self.installed if p.role == role and self.load(p) is not None]
 
 
-def _spellings(operation: Operation) -> Iterable[str]:
-    yield f"operation {operation.name}"
-    if operation.action:
-        yield f"action {operation.action}"
-    if operation.command:
-        yield from (f"command {n}" for n in (operation.command.name, *operation.command.aliases))
+def _spellings(declared: Operation | Frontend) -> Iterable[str]:
+    if isinstance(declared, Operation):
+        yield f"operation {declared.name}"
+        if declared.action:
+            yield f"action {declared.action}"
+    if declared.command:
+        yield from (f"command {n}" for n in (declared.command.name, *declared.command.aliases))
 
 
-def _checked(role: str, loaded: Any) -> Any:
-    if role == "backends":
+def _checked(plugin: Plugin, loaded: Any) -> Any:
+    if plugin.role == "backends":
         if not (isinstance(loaded, type) and issubclass(loaded, Driver)):
             raise TypeError("a backend must be a subclass of Driver")
         if loaded.__abstractmethods__:
             raise TypeError(f"it lacks {', '.join(sorted(loaded.__abstractmethods__))}")
-    elif role == "frontends" and not isinstance(loaded, Frontend):
-        raise TypeError("a front-end must be a Frontend")
-    elif role == "operations" and not all(isinstance(each, Operation) for each in loaded):
+        if not hasattr(loaded, "kind"):
+            raise TypeError("it sets no kind")
+        return loaded
+    if plugin.role == "frontends":
+        if not isinstance(loaded, Frontend):
+            raise TypeError("a front-end must be a Frontend")
+    elif not (isinstance(loaded, list | tuple) and all(isinstance(o, Operation) for o in loaded)):
         raise TypeError("a family of operations must be a list of Operation")
+    # Arguments that do not resolve would break every list of tools. Ours are tested instead.
+    if not plugin.bundled:
+        for declared in [loaded] if isinstance(loaded, Frontend) else loaded:
+            attrs.resolve_types(declared.arguments)
     return loaded

@@ -11,8 +11,8 @@ import attrs
 
 from hilgate.config import Config, Entry
 from hilgate.deadline import now
-from hilgate.drivers import Driver
-from hilgate.leases import FOLDER, Lease
+from hilgate.drivers import Borrowed, Driver
+from hilgate.leases import FOLDER, Lease, Loan
 from hilgate.results import HilError
 from hilgate.slots import Slot
 from hilgate.streams import Stream
@@ -125,7 +125,7 @@ class Pool:
                 slot.reservation = reservation
             self.run = reservation if lasting else None
         try:
-            self.lease(slots, call)
+            self._lease_for_run(slots, call)
         except BaseException:
             reservation.release()
             raise
@@ -141,11 +141,17 @@ class Pool:
                     slot.holds.remove(label)
             self.settle(slots)
 
-        self.lease(slots, call)
+        self._lease_for_run(slots, call)
         for slot in slots:
             slot.holds.append(label)
             self._announce(slot)
         return release
+
+    def _lease_for_run(self, slots: Sequence[Slot], call: Call) -> None:
+        self.lease(slots, call)
+        wanted = {each for slot in slots for each in _with_carriers(slot)}
+        for slot in sorted(wanted, key=lambda slot: [lease.key for lease in slot.leases]):
+            slot.borrow(call, for_run=True)
 
     def lease(self, slots: Iterable[Slot], call: Call) -> None:
         """Lease these and their carriers, or none of them that we did not have."""
@@ -198,7 +204,9 @@ class Pool:
             for other in ours:
                 if not self._close_if_unneeded(other):
                     raise _busy_here(other, f"{slot.name} is the same hardware as {other.name}. ")
-            lease = Lease(key, slot.workspace)
+            lease, outermost = Lease(key, slot.workspace), _with_carriers(slot)[-1].driver
+            if isinstance(outermost, Borrowed) and not key.startswith("resource:"):
+                lease = Loan(key, slot.workspace, outermost)
             lease.acquire(slot.name, slot.purpose or call.name, wait_s, call.deadline)
             slot.leases.append(lease)
         with self._lock:

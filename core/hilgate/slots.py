@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hilgate.capture import Capture
 from hilgate.config import Config, Entry
 from hilgate.deadline import Deadline, now
-from hilgate.drivers import Action, Driver, current_action
+from hilgate.drivers import Action, Borrowed, Driver, current_action
 from hilgate.leases import Lease
 from hilgate.streams import Stream
 from hilgate.workspace import Workspace
@@ -94,6 +94,7 @@ class Slot:
         """Lease and connect. The caller holds `lock`."""
         if not (self.is_open and call.root in self.claims):
             self.lease(call)
+        self.borrow(call, for_run=False)
         if self.is_open:
             return
         if carrier := self.carried_by:
@@ -113,6 +114,22 @@ class Slot:
         except BaseException:
             self._close()
             raise
+
+    def borrow(self, call: Call, for_run: bool) -> None:
+        if not isinstance(self.driver, Borrowed):
+            return
+        with self.locked(call.deadline):
+            if self.is_open:
+                return
+            token = current_action.set(Action(call.deadline, call.warnings, False))
+            try:
+                self.driver.borrow(call.wait_s, for_run)
+            except BaseException:
+                self._close()
+                raise
+            finally:
+                current_action.reset(token)
+            self.is_open = True
 
     def disconnect(self) -> None:
         """Close the connection and keep the lease. The caller holds `lock`."""

@@ -39,6 +39,9 @@ class Stream(Driver):
         """Return when there may be something to read, or after `seconds`. Consume nothing."""
         time.sleep(min(seconds, POLL_S))
 
+    def catch_up(self) -> None:
+        """Before a mark: wait for data that is still crossing a network. Raise if it is gone."""
+
     def wake(self) -> None:
         """End a `wait` early, from another thread, because the device is about to close."""
 

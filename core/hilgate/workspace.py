@@ -43,15 +43,21 @@ def replace_file(path: Path, data: bytes, *, durable: bool = False) -> None:
 
 @contextlib.contextmanager
 def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
-    draft = draft_of(path)
+    draft, mode = draft_of(path), None
+    with contextlib.suppress(FileNotFoundError):
+        mode = stat.S_IMODE(path.stat().st_mode) if durable else None
+
+    def create(name: str, flags: int) -> int:
+        return os.open(name, flags, 0o666 if mode is None else mode)
+
     try:
-        with draft.open("xb") as file:
+        with open(draft, "xb", opener=create) as file:
             yield file
             if durable:
-                with contextlib.suppress(FileNotFoundError):
-                    draft.chmod(stat.S_IMODE(path.stat().st_mode))
                 file.flush()
                 os.fsync(file.fileno())
+        if mode is not None:
+            draft.chmod(mode)  # the umask may have narrowed it
         draft.replace(path)
     except BaseException:
         draft.unlink(missing_ok=True)

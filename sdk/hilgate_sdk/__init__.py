@@ -8,7 +8,7 @@ from hilgate.capture import Capture
 from hilgate.config import PROJECT_PERMISSIONS, Config, ConfigFile, Entry, parse_config
 from hilgate.deadline import Deadline, Expired, now
 from hilgate.documents import Document, Unreadable, read_document
-from hilgate.drivers import DeviceConfig, Driver, Found, Host, effect, reading
+from hilgate.drivers import Borrowed, DeviceConfig, Driver, Found, Host, effect, reading
 from hilgate.guard import Device, Session
 from hilgate.journal import Journal, Position, Record
 from hilgate.leases import Lease, holder
@@ -43,6 +43,7 @@ __all__ = [
     "PROJECT_PERMISSIONS",
     "Audit",
     "Bench",
+    "Borrowed",
     "Bus",
     "Call",
     "Capture",
