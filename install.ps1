@@ -130,6 +130,8 @@ function Install-WithPip($environment, $requirement, $extras) {
         if (-not $base) { throw 'Install uv, or Python 3.10 or newer, and repeat this.' }
         Invoke-Program $base '-I', '-m', 'venv', $environment | Out-Host
     }
+    # An older pip refuses "hilgate @" for a git URL with no host.
+    $requirement = $requirement -replace '^hilgate @ (git\+file:///.*)', '$1#egg=hilgate'
     $options = '--quiet', '--disable-pip-version-check', '--force-reinstall', $requirement
     Invoke-Program $python (@('-I', '-m', 'pip', 'install') + $options + $extras) | Out-Host
     # The environment's own folder would put its python and pip on PATH too.

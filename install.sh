@@ -156,7 +156,10 @@ install_with_pip() {
         rm -f "$environment"/bin/python*
         "$python" -I -m venv "$environment"
     fi
-    set -- --quiet --disable-pip-version-check --force-reinstall "hilgate @ $url" "$@"
+    # An older pip refuses the first form for a git URL with no host.
+    requirement="hilgate @ $url"
+    case $url in git+file:///*) requirement=$url#egg=hilgate ;; esac
+    set -- --quiet --disable-pip-version-check --force-reinstall "$requirement" "$@"
     "$environment/bin/python" -I -m pip install "$@"
     folder=$("$environment/bin/python" -I -c \
         'import sysconfig as s; print(s.get_path("scripts", s.get_preferred_scheme("user")))')

@@ -136,6 +136,8 @@ def install_commands(call: Call, url: str) -> list[list[str]]:
     if importlib.util.find_spec("pip"):
         pip = [sys.executable, "-E", "-m", "pip", "install", "--quiet", "--no-input"]
         pip += ["--user"] * (_scripts() != sysconfig.get_path("scripts"))
+        if url.startswith("git+file:///"):  # an older pip refuses the other form with no host
+            requirement = f"{url}{'&' if '#' in url else '#'}egg=hilgate"
         # pip skips a source whose version number has not changed, unless it is forced.
         return [[*pip, requirement], [*pip, "--force-reinstall", "--no-deps", requirement]]
     hint = "This installation has no pip: put uv on PATH, or run the installer again."
