@@ -1,0 +1,1 @@
+"""Timings of hilgate, beside Agentic HIL and the bare debugger. Run `scripts/benchmark`."""
