@@ -54,9 +54,9 @@ def default_of(field: attrs.Attribute[Any]) -> Any:
 
 def _schema(declared: Any, tool: bool, within: tuple[type, ...]) -> Schema:
     choices = members(declared)
+    if float in choices and int in choices:
+        choices.remove(int)
     if len(choices) > 1:
-        if float in choices and int in choices:
-            choices.remove(int)
         return _either([_schema(choice, tool, within) for choice in choices])
     declared = choices[0]
     origin, parameters = get_origin(declared) or declared, get_args(declared)

@@ -1,4 +1,4 @@
-"""The host's messages from standard input, none longer than a limit."""
+"""The host's messages from standard input, none longer than a limit, and ours to it."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import asyncio
 import contextlib
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable
-from typing import BinaryIO
+from concurrent import futures
+from typing import BinaryIO, TextIO
 
 from hilgate_sdk.stdio import bounded_lines
 
@@ -35,3 +36,21 @@ async def lines(source: BinaryIO, too_long: Callable[[], Awaitable[None]]) -> As
             await too_long()
         else:
             yield line.decode("utf-8-sig", "replace")
+
+
+class Replies:
+    """Writes and flushes in one trip to a thread, where the MCP library's own file takes two."""
+
+    def __init__(self, sink: TextIO) -> None:
+        self._sink = sink
+        self._thread = futures.ThreadPoolExecutor(1, "mcp-output")  # calls can fill the shared pool
+
+    async def write(self, line: str) -> None:
+        await asyncio.get_running_loop().run_in_executor(self._thread, self._send, line)
+
+    async def flush(self) -> None:
+        pass
+
+    def _send(self, line: str) -> None:
+        self._sink.write(line)
+        self._sink.flush()

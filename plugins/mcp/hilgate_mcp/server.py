@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-import sys
 import threading
 from concurrent import futures
 from typing import Any, cast
@@ -19,10 +18,10 @@ from mcp.shared.message import SessionMessage
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from hilgate_mcp import tools
-from hilgate_mcp.lines import MAX_MESSAGE_BYTES, lines
+from hilgate_mcp.lines import MAX_MESSAGE_BYTES, Replies, lines
 from hilgate_mcp.progress import Notifier
 from hilgate_sdk import Bench, Misuse, __version__, suggest
-from hilgate_sdk.stdio import claim_stdin
+from hilgate_sdk.stdio import claim_stdin, claim_stdout
 
 INSTRUCTIONS = (
     "Use these tools for all work on the board, not a debugger or serial port from a shell. "
@@ -71,6 +70,7 @@ class _Service:
             on_call_tool=self._call,
             on_subscriptions_listen=ListenHandler(self._subscribers),
         )
+        server.middleware.clear()  # tracing, which costs each call time and has no exporter here
         options = server.create_initialization_options(NotificationOptions(tools_changed=True))
 
         async def too_long() -> None:
@@ -80,12 +80,15 @@ class _Service:
             await writer.send(SessionMessage(reply))
 
         requests = cast("anyio.AsyncFile[str]", lines(claim_stdin(), too_long))
-        async with stdio_server(requests) as (reader, writer), anyio.create_task_group() as tasks:
-            sys.stdout = sys.stderr  # or a buffered print would reach the host as we leave
+        replies = cast("anyio.AsyncFile[str]", Replies(claim_stdout()))
+        async with (
+            stdio_server(requests, replies) as (reader, writer),
+            anyio.create_task_group() as tasks,
+        ):
             tasks.start_soon(self._announce_changes)
             await server.run(reader, writer, options)
             tasks.cancel_scope.cancel()
-            self._bench.close()  # while stray output is still kept from the host
+            self._bench.close()  # which ends the calls that are under way
 
     async def _list(self, context: ServerRequestContext[Any], _: object) -> types.ListToolsResult:
         self._listed = offered = await asyncio.to_thread(tools.offered, self._bench)
