@@ -63,7 +63,7 @@ class AgentHost(ABC):
                 raise HilError("agent_entry_exists", summary, ["Add --force to replace it."])
             file.remove(self.section, SERVER)
         if (entry := file.find(self.section, SERVER)) is None:
-            file.table(self.section)[SERVER] = {**launch, **self.defaults()}
+            file.add(self.section, SERVER, {**launch, **self.defaults()})
         else:
             for key, value in {**self.defaults(), **entry, **launch}.items():
                 if entry.get(key) != value:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import codecs
 import difflib
 import os
+import re
 from collections.abc import MutableMapping
 from pathlib import Path
 from typing import Any
@@ -95,6 +96,14 @@ class SettingsFile:
         except TOMLKitError:
             pass
         raise self.unusable("the layout of its tables cannot be edited safely")
+
+    def add(self, section: str, key: str, entry: dict[str, Any]) -> None:
+        value: Any = entry
+        if self._is_toml and re.search(rf"(?m)^\s*{section}\s*\.", self._text):
+            # Among dotted keys, a [header] would capture the keys that follow it.
+            value = tomlkit.inline_table()
+            value.update(entry)
+        self.table(section)[key] = value
 
     def remove(self, section: str, key: str) -> None:
         """tomlkit counts the comments after a table as part of it, so those are put back."""
