@@ -9,7 +9,13 @@ from typing import Any
 import attrs
 
 _GAP = re.compile(r"(?:[ \t\r\n]+|//[^\r\n]*|/\*.*?\*/)*", re.DOTALL)
-_DECODER = json.JSONDecoder(parse_constant=int)  # which refuses NaN, as JSON does
+
+
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse)
 
 
 @attrs.define
