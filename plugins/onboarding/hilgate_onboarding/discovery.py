@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import contextlib
-import os
 from collections.abc import Mapping
 from typing import Any
 
 import attrs
 
-from hilgate_sdk import Bench, Call, Driver, Found, HilError, Probe, Transport
+from hilgate_sdk import Bench, Call, Driver, Entry, Found, HilError, Probe, Transport
+from hilgate_sdk.ports import real_name
 
 Keys = Mapping[str, Any]
 
@@ -25,6 +25,9 @@ class Board:
     description: str
     probe: Mapping[str, Found]
     port: Mapping[str, Found]
+
+    def __str__(self) -> str:
+        return f"{self.description} {self.serial_number or ''}".strip()
 
 
 def _sightings(call: Call, interface: type[Driver]) -> list[tuple[str, Found]]:
@@ -60,8 +63,9 @@ def attached_boards(call: Call) -> list[Board]:
     return attached
 
 
-def choose(boards: list[Board], probe_id: str | None) -> Board | None:
+def find_board(call: Call, probe_id: str | None) -> Board | None:
     """The one board that is meant, or None if nothing is attached."""
+    boards = attached_boards(call)
     serials = [board.serial_number for board in boards]
     listed = ", ".join(serial or "one with no serial number" for serial in serials) or "none"
     fitting = [b for b in boards if probe_id is None or _same(b.serial_number, probe_id)]
@@ -77,25 +81,28 @@ def choose(boards: list[Board], probe_id: str | None) -> Board | None:
     return fitting[0] if fitting else None
 
 
-def is_placeholder(call: Call, keys: Keys) -> bool:
+def is_placeholder(entry: Entry) -> bool:
     """Whether this entry is of a backend that discovers hardware, and names none yet."""
-    driver = call.bench.plugins.backends().get(keys["plugin"])
-    discovers = driver and any("discover" in vars(b) for b in driver.__mro__ if b is not Driver)
-    if not (driver and discovers and issubclass(driver, Probe | Transport)):
-        return False
-    return not any(keys.get(selector) for selector in SELECTORS)
+    driver, settings = entry.driver, entry.settings
+    discovers = any("discover" in vars(base) for base in driver.__mro__ if base is not Driver)
+    named = settings.carrier() or any(getattr(settings, key, None) for key in SELECTORS)
+    return discovers and issubclass(driver, Probe | Transport) and not named
 
 
 def names(keys: Keys, found: Found) -> bool:
     """Whether this entry may mean that hardware. A doubt counts as yes."""
-    serial = (found.serial_number or "").upper()
-    for value in (keys.get("probe_id"), keys.get("serial_number")):
-        if value and serial and str(value).upper().rpartition(":")[2].lstrip("0") in serial:
-            return True
-    paths = keys.get("device"), found.settings.get("device")
-    if all(paths) and _same(*map(os.path.realpath, paths)):
-        return True
-    return bool(keys.get("vid") or keys.get("pid")) and not keys.get("serial_number")
+    # A serial number overrules a path, which the next board to be plugged in inherits.
+    if serial := keys.get("probe_id") or keys.get("serial_number"):
+        digits = str(serial).upper().rpartition(":")[2].lstrip("0")
+        return digits in (found.serial_number or "").upper()
+    if path := keys.get("device") or keys.get("channel"):
+        port = found.settings.get("device")
+        return bool(port and _same(real_name(str(path).partition("@")[0]), real_name(port)))
+    return bool(keys.get("vid") or keys.get("pid"))
+
+
+def trial_config(call: Call, devices: Mapping[str, Keys]) -> dict[str, Any]:
+    return {"version": 1, "workspace_root": str(call.workspace.root), "devices": devices}
 
 
 def working_backend(call: Call, board: Board, hinted: str | None) -> str:
@@ -103,8 +110,7 @@ def working_backend(call: Call, board: Board, hinted: str | None) -> str:
     if hinted and hinted in board.probe:
         return hinted
     for plugin, found in board.probe.items():
-        devices = {"dut": {"plugin": plugin, **found.settings}}
-        trial = {"version": 1, "workspace_root": str(call.workspace.root), "devices": devices}
+        trial = trial_config(call, {"dut": {"plugin": plugin, **found.settings}})
         with contextlib.suppress(HilError), Bench.open(trial, plugins=call.bench.plugins) as bench:
             if bench.call("debugger_info").ok:
                 return plugin

@@ -56,6 +56,8 @@ def _device(call: Call, device: Device[Any]) -> str:
         raise HilError("device_busy", summary, ["Wait for that to end, or stop it."])
     if identity.startswith("com:/"):
         _port(Path(identity.removeprefix("com:")))
+    if device.plugin == "socketcan":
+        _link(call, device.config.channel)
     if device.supports(Stream):
         # Opening a port can reset the board through DTR, and joining a bus acknowledges frames.
         return f"{identity} is free. It was not opened."
@@ -73,12 +75,25 @@ def _probe(probe: Device[Probe]) -> str:
     return summary
 
 
+def _link(call: Call, channel: str) -> None:
+    links = [
+        found.settings["channel"] for found in call.bench.plugins.backend("socketcan").discover()
+    ]
+    if channel not in links:
+        summary = f"{channel} is no CAN interface. This machine has: {', '.join(links) or 'none'}."
+        hint = "Plug the adapter in, or correct the device's channel."
+        raise HilError("can_interface_not_found", summary, [hint])
+
+
 def _port(path: Path) -> None:
     if not path.exists():
         hint = "Plug the board in. If its port has a new name, run `hilgate init --force`."
         raise HilError("com_port_open_failed", f"{path} does not exist.", [hint])
     if not os.access(path, os.R_OK | os.W_OK):
-        hint = f"Run `sudo usermod -aG {path.group()} $USER` and log in again, or add a udev rule."
+        group = "dialout"
+        with contextlib.suppress(KeyError):  # in a container, the port's group may have no name
+            group = path.group()
+        hint = f"Run `sudo usermod -aG {group} $USER` and log in again, or add a udev rule."
         raise HilError("com_port_open_failed", f"You have no right to use {path}.", [hint])
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
@@ -98,14 +113,8 @@ def doctor(call: Call, _arguments: NoArguments) -> Result:
         try:
             rows.append({"check": name, "ok": True, "summary": check()})
         except HilError as error:
-            rows.append(
-                {
-                    "check": name,
-                    "ok": False,
-                    "summary": error.summary,
-                    "error_type": error.error_type,
-                }
-            )
+            row = {"check": name, "ok": False, "summary": error.summary}
+            rows.append(row | {"error_type": error.error_type})
             findings.append((name, error))
     if findings:
         fixes = [f"{name}: {cause}" for name, error in findings for cause in error.causes]

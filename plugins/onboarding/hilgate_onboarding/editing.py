@@ -62,8 +62,13 @@ def refuse_in_open_run(call: Call) -> None:
         raise HilError("config_write_in_open_run", summary, ["Stop those, then repeat this."])
 
 
-def create(call: Call, workspace: Path, keys: Mapping[str, Any], header: str = "") -> None:
-    content = {"version": 1, "workspace_root": str(workspace), **keys}
+def create(call: Call, keys: Mapping[str, Any], header: str = "") -> None:
+    root = call.workspace.root
+    if config_path(call).resolve().is_relative_to(root):
+        summary = f"{root} is no project: it contains the folder where configs are kept."
+        hint = "Start hilgate, or the agent that starts it, in the firmware project's folder."
+        raise HilError("config_invalid", summary, [hint])
+    content = {"version": 1, "workspace_root": str(root), **keys}
     _store(call, (HEADER + header).encode() + _dump(_node(content)), ["*"], narrows=False)
 
 

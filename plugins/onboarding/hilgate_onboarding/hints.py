@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 import attrs
 
-from hilgate_sdk import Call, Driver, HilError, Refused, Unreadable, read_document
+from hilgate_onboarding.discovery import trial_config
+from hilgate_sdk import Call, Driver, HilError, Refused, Unreadable, parse_config, read_document
 from hilgate_sdk.schema import declared_fields
 
 EXAMPLE = "hilgate.config.example.yaml"
-MAX_BYTES = 1 << 20
+MAX_BYTES = 64 << 10
 
 
 @attrs.frozen
@@ -19,10 +19,18 @@ class Hint:
     name: str
     keys: dict[str, Any]
 
-    def taken(self, driver: type[Driver]) -> dict[str, Any]:
-        fields = declared_fields(driver.config_class)
+    def taken(self, call: Call, plugin: str) -> dict[str, Any]:
+        fields = declared_fields(call.bench.plugins.backend(plugin).config_class)
         editable = [name for name, field in fields.items() if field.metadata.get("editable")]
-        return {key: _typed(value) for key, value in self.keys.items() if key in editable}
+        keys = {k: v for k, v in self.keys.items() if k in editable and v is not None}
+        if not self.keys:
+            return {}
+        trial = trial_config(call, {self.name: {"plugin": plugin, **keys}})
+        try:
+            settings = parse_config(trial, None, call.bench.plugins).devices[self.name].settings
+        except HilError as error:
+            raise _unusable(error.summary.removeprefix("The config: ")) from None
+        return {key: getattr(settings, key) for key in keys}
 
     def left(self, entry: dict[str, Any], driver: type[Driver]) -> list[str]:
         """The keys that were not taken and that differ from what the entry has."""
@@ -35,9 +43,8 @@ class Hint:
         ]
 
 
-def _typed(value: object) -> object:
-    is_number = isinstance(value, str) and re.fullmatch(r"[1-9][0-9]{0,17}", value)
-    return int(str(value)) if is_number else value
+def _unusable(reason: object) -> HilError:
+    return HilError("config_invalid", f"{EXAMPLE}: {reason}", ["Correct or remove that file."])
 
 
 def hint_for(call: Call, interface: type[Driver], default_name: str) -> Hint:
@@ -47,7 +54,7 @@ def hint_for(call: Call, interface: type[Driver], default_name: str) -> Hint:
     except (Refused, Unreadable) as error:
         if isinstance(error, Refused) and error.reason == "missing":
             return Hint(default_name, {})
-        raise HilError("config_invalid", f"{EXAMPLE}: {error}", ["Correct or remove it."]) from None
+        raise _unusable(error) from None
     devices = example.get("devices") if isinstance(example, dict) else None
     backends = call.bench.plugins.backends()
     for name, keys in devices.items() if isinstance(devices, dict) else ():

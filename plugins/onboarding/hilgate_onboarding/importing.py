@@ -13,8 +13,6 @@ from hilgate_sdk import (
     PROJECT_PERMISSIONS,
     Call,
     HilError,
-    Invalid,
-    Unreadable,
     project_config_path,
     read_document,
     structure,
@@ -43,6 +41,7 @@ _READ_PERMISSION = {
     "com_ports": "allow_read",
     "can_buses": "allow_read",
 }
+_UNREADABLE = "declaring it would allow reading it"
 _INFORMATIONAL = ("discovered_by", "probe_inventory", "probe_inventory_note", "identity_source")
 
 
@@ -76,36 +75,30 @@ def convert(call: Call, source: Path) -> Converted:
         raise refuse("it is inside the workspace, where an agent could have written it")
     try:
         content = source.read_bytes()
-        old = _mapping(read_document(content).data)
+        read_document(content)  # for its limits and its messages
+        old = _mapping(_typed(content))
         root = Path(os.path.expanduser(str(old.pop("workspace_root", None))))
         if not root.is_absolute() or root.resolve() != call.workspace.root:
             raise refuse(f"its workspace_root is {root}, not {call.workspace.root}")
         version = structure(old.pop("version", 1), int)
         if version not in (1, 2, 3):
             raise refuse(f"version {version} is not one of Agentic HIL's")
-        _read_usb_ids(old, content)
         return _Conversion(call, old, version).convert()
-    except (OSError, Unreadable, Invalid) as error:
+    except (OSError, ValueError) as error:
         raise refuse(error) from None
 
 
-def _read_usb_ids(old: Keys, content: bytes) -> None:
-    """There a number is decimal and a string is hex, which only YAML's own typing tells apart."""
+def _typed(content: bytes) -> Any:
+    """The values as Agentic HIL reads them, with YAML 1.1's own typing."""
     from ruamel.yaml import YAML
 
     reader = YAML(typ="safe", pure=True)
     reader.version = (1, 1)
-    typed = _mapping(reader.load(content).get("com_ports"))
-    for (name, port), typed_port in zip(
-        _mapping(old.get("com_ports")).items(), typed.values(), strict=True
-    ):
-        for key in ("vid", "pid"):
-            if (value := _mapping(typed_port).get(key)) is not None:
-                number = structure(
-                    f"0x{value.lower().removeprefix('0x')}" if isinstance(value, str) else value,
-                    int,
-                )
-                old["com_ports"][name] = port = {**port, key: number}
+    return reader.load(content)
+
+
+def _number(value: object, base: int) -> int:
+    return int(value, base) if isinstance(value, str) else structure(value, int)
 
 
 def _mapping(value: object) -> Keys:
@@ -131,11 +124,12 @@ class _Conversion:
         permissions = {name: _flag(granted, name) for name in PROJECT_PERMISSIONS}
         permissions["allow_upload"] = _flag(self._section("artifacts"), "allow_upload")
         restrictions = self._probe_restrictions()
-        for name, supply in sections["power_supplies"].items():
+        for name, keys in sections["power_supplies"].items():
             # A supply's port is closed to everything else, so it gets no entry of its own.
-            supply = sections["power_supplies"][name] = _mapping(supply)
+            supply = _mapping(keys)
             port = _mapping(sections["com_ports"].pop(str(supply.pop("com_port", "")), None))
-            supply |= {key: port[key] for key in ("device", "resource_id") if key in port}
+            taken = ("device", "resource_id", "serial_number", "vid", "pid")
+            sections["power_supplies"][name] = supply | {k: port[k] for k in taken if k in port}
         for section, entries in sections.items():
             for name, keys in entries.items():
                 shared = restrictions if section == "debuggers" else {}
@@ -144,6 +138,7 @@ class _Conversion:
             if "powers" in entry:
                 entry["powers"] = [name for name in entry["powers"] if name in self._devices]
         self._old.pop("provenance", None)
+        self._old.pop("validation", None)  # hilgate always makes those checks
         for section, rest in self._old.items():
             self._not_carried += (
                 [f"{section}.{k}" for k in rest] if isinstance(rest, dict) else [section]
@@ -175,14 +170,13 @@ class _Conversion:
         kind, granted = str(keys.pop(selector, default)), _mapping(keys.pop("permissions", None))
         readable = _flag(granted, _READ_PERMISSION.get(section, "")) or self._version > 1
         if kind not in plugins or not readable:
-            reason = f"no backend for {kind}" if readable else "declaring it would allow reading it"
+            reason = f"no backend for {kind}" if readable else _UNREADABLE
             self._not_carried.append(f"{where}: {reason}")
             return
         driver = self._plugins.backend(plugins[kind])
-        if section == "com_ports":
-            self._port(where, keys)
-        elif section == "can_buses":
-            self._bus(where, keys)
+        self._respell(section, where, keys)
+        if section == "can_buses" and not self._bus(where, keys, granted):
+            return
         known = attrs.fields_dict(driver.config_class)
         entry = {"plugin": plugins[kind], **{k: keys.pop(k) for k in list(keys) if k in known}}
         entry |= shared | {"permissions": {p: _flag(granted, p) for p in driver.permissions}}
@@ -192,14 +186,34 @@ class _Conversion:
             self._not_carried.append(f"{where}: its name is taken, so it is now {name}")
         self._devices[name] = entry
 
-    def _port(self, where: str, keys: Keys) -> None:
-        keys.setdefault("max_write_bytes", 4096)
-        if keys.pop("timeout_s", None):  # there it was a polling interval
+    def _respell(self, section: str, where: str, keys: Keys) -> None:
+        """The keys that mean something else there."""
+        for key in {"vid", "pid"}.intersection(keys):
+            keys[key] = _number(keys[key], 16)
+        if "flash_address" in keys:
+            keys["flash_address"] = _number(keys["flash_address"], 0)
+        if section == "com_ports":
+            keys.setdefault("max_write_bytes", 4096)
+        # There it bounds one read, and here a whole action, such as a power cycle.
+        if section in ("com_ports", "power_supplies") and keys.pop("timeout_s", None):
             self._not_carried.append(f"{where}.timeout_s")
 
-    def _bus(self, where: str, keys: Keys) -> None:
-        for name, share in _mapping(keys.get("shares")).items():
-            share = keys["shares"][name] = _mapping(share)
-            granted = _mapping(share.get("permissions"))
-            share["permissions"] = {"allow_write": _flag(granted, "allow_write")}
-            share.setdefault("max_frames", 1024)
+    def _bus(self, where: str, keys: Keys, granted: Keys) -> bool:
+        """Returns whether the bus can be carried."""
+        longest = 64 if keys.get("fd") else 8
+        if structure(keys.pop("max_frame_data_bytes", longest), int) < longest:
+            granted["allow_write"] = False
+            self._not_carried.append(f"{where}.max_frame_data_bytes: so allow_write is now false")
+        shares = _mapping(keys.pop("shares", None))
+        for name, written in shares.items():
+            share = _mapping(written)
+            allowed = _mapping(share.pop("permissions", None))
+            if self._version > 1 or _flag(allowed, "allow_read"):
+                share["permissions"] = {"allow_write": _flag(allowed, "allow_write")}
+                keys.setdefault("shares", {})[name] = {"max_frames": 1024, **share}
+            else:
+                self._not_carried.append(f"{where}.shares.{name}: {_UNREADABLE}")
+        if shares and "shares" not in keys:
+            self._not_carried.append(f"{where}: none of its shares is left")
+            return False
+        return True

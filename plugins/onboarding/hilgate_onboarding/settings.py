@@ -28,6 +28,11 @@ from hilgate_sdk import (
 from hilgate_sdk.outputs import Output
 from hilgate_sdk.schema import declared_fields, json_schema
 
+OPERATOR = "the operator"
+MAX_VALUE_LENGTH = 1024
+# A wrong bit rate destroys the frames of others, and some boards take 1200 baud as a command.
+_ON_THE_WIRE = ("baudrate", "bitrate", "data_bitrate", "fd")
+
 
 def _settings(config: Config) -> dict[str, tuple[str, attrs.Attribute[Any]]]:
     return {
@@ -43,30 +48,30 @@ def in_force(config: Config) -> list[str]:
     return [*of_devices, *sorted(config.granted)]
 
 
+def _lock(config: Config, name: str, setting: attrs.Attribute[Any]) -> str | None:
+    """What an agent lacks to change this setting."""
+    entry = config.devices[name]
+    if not setting.metadata.get("editable"):
+        return OPERATOR
+    if "allow_config_description_write" not in config.granted:
+        return "allow_config_description_write"
+    harmless = setting.name not in _ON_THE_WIRE or getattr(entry.settings, "passive", False)
+    return None if harmless or "allow_write" in entry.granted else f"{name}.allow_write"
+
+
 @operation()
 def project_config_describe(call: Call, _arguments: NoArguments) -> Result:
     """The project's devices and permissions, and the keys that project_config_set may change."""
     config, written = call.config, editing.written(call)["devices"]
-    may_edit = "allow_config_description_write" in config.granted
     writable, locked = [], []
     for key, (name, setting) in _settings(config).items():
-        value, editable = (
-            getattr(config.devices[name].settings, setting.name),
-            setting.metadata.get("editable"),
-        )
-        if editable and may_edit:
-            writable.append(
-                {"key": key, "current_value": value, "value_schema": json_schema(setting.type)}
-            )
-        elif editable or setting.name in written[name]:
-            by = "allow_config_description_write" if editable else "the operator"
-            locked.append(
-                {
-                    "key": key,
-                    "current_value": written[name].get(setting.name, value),
-                    "unlocked_by": by,
-                }
-            )
+        value = getattr(config.devices[name].settings, setting.name)
+        if (lock := _lock(config, name, setting)) is None:
+            shape = json_schema(setting.type)
+            writable.append({"key": key, "current_value": value, "value_schema": shape})
+        elif lock != OPERATOR or setting.name in written[name]:
+            value = written[name].get(setting.name, value)
+            locked.append({"key": key, "current_value": value, "unlocked_by": lock})
     return Result(
         f"{config.path} declares {', '.join(config.devices) or 'no device'}.",
         path=str(config.path),
@@ -81,6 +86,11 @@ def project_config_describe(call: Call, _arguments: NoArguments) -> Result:
 class Change:
     key: str = field("As in dut_uart.baudrate or dut.allow_flash.")
     value: bool | int | float | str | None = field("Null restores a setting's default.", None)
+
+    def __attrs_post_init__(self) -> None:
+        # A file that an agent had filled to its limit would leave no room for a revocation.
+        if isinstance(self.value, str) and len(self.value) > MAX_VALUE_LENGTH:
+            raise Invalid(f"must have at most {MAX_VALUE_LENGTH} characters", "value")
 
 
 @attrs.frozen(kw_only=True)
@@ -110,6 +120,28 @@ def _narrowed(call: Call, key: str, value: object) -> bool:
     return granted
 
 
+def _require_unlocked(call: Call, name: str, setting: attrs.Attribute[Any]) -> None:
+    lock = _lock(call.config, name, setting)
+    if lock == OPERATOR:
+        summary = f"{name}.{setting.name} selects hardware, names a program or sets a limit."
+        hint = (
+            "project_config_adopt_hardware fills in placeholders. "
+            f"For anything else, ask the operator to edit {call.config.path}."
+        )
+        raise _widening(summary, hint)
+    if lock:
+        call.require(lock)  # the project has none of that name, so this words the refusal
+    editing.refuse_in_open_run(call)
+
+
+def _known_key(given: str, known: list[str]) -> str:
+    if key := next((spelling for spelling in spellings(given) if spelling in known), None):
+        return key
+    summary = f"There is no key '{given}'; {suggest(given, known)}"
+    hint = "project_config_describe lists the keys. Nothing changed."
+    raise Misuse("invalid_argument", summary[:400], [hint], field=given)
+
+
 @operation(Changes, effect="change")
 def project_config_set(call: Call, arguments: Changes) -> Result:
     """Change settings that project_config_describe lists as writable, or set permissions false."""
@@ -117,35 +149,25 @@ def project_config_set(call: Call, arguments: Changes) -> Result:
         config = call.config
         permissions, settings = permission_places(config), _settings(config)
         edits: dict[editing.Key, Any] = {}
-        made, narrows = [], True
+        made: list[dict[str, Any]] = []
         for change in arguments.changes:
-            key = next(
-                (s for s in spellings(change.key) if s in permissions or s in settings), None
-            )
-            value: Any = change.value
-            if key is None:
-                nearest = suggest(change.key, [*permissions, *settings])
-                summary = f"There is no key '{change.key}'; {nearest}"
-                hint = "project_config_describe lists the keys. Nothing changed."
-                raise Misuse("invalid_argument", summary[:400], [hint], field=change.key)
+            key, value = _known_key(change.key, [*permissions, *settings]), change.value
             if key in permissions:
-                previous: Any = _narrowed(call, key, value)
+                previous = _narrowed(call, key, value)
                 edits[permissions[key]] = value = False
             else:
                 name, setting = settings[key]
-                if not setting.metadata.get("editable"):
-                    summary = f"{key} selects hardware, names a program or sets a limit."
-                    hint = (
-                        "project_config_adopt_hardware fills in placeholders. "
-                        f"For anything else, ask the operator to edit {config.path}."
-                    )
-                    raise _widening(summary, hint)
-                call.require("allow_config_description_write")
-                editing.refuse_in_open_run(call)
-                previous, narrows = getattr(config.devices[name].settings, setting.name), False
+                _require_unlocked(call, name, setting)
+                previous = getattr(config.devices[name].settings, setting.name)
                 edits["devices", name, setting.name] = value
             made.append({"key": key, "previous_value": previous, "value": value})
-        editing.change(call, edits, narrows=narrows)
+        try:
+            editing.change(call, edits, narrows=all(row["key"] in permissions for row in made))
+        except HilError as error:
+            if "field" not in error.fields:
+                raise
+            hint = "Correct the value. Nothing changed."
+            raise Misuse("invalid_argument", error.summary, [hint], **error.fields) from None
     return Result(f"Changed {len(made)} key(s).", changes=made, reload_required=False)
 
 

@@ -32,6 +32,7 @@ def test_each_finding_has_its_fix(project, board, tmp_path):
             "plugin": {"plugin": "absent"},
             "port": {"plugin": "serial", "device": str(tmp_path / "ttyACM0")},
             "busy": board.port("serial"),
+            "bus": {"plugin": "socketcan", "channel": "absent0"},
         }
     )
     project.audit().append("intent")
@@ -48,6 +49,7 @@ def test_each_finding_has_its_fix(project, board, tmp_path):
         "plugin": "plugin_unavailable",
         "port": "com_port_open_failed",
         "busy": "com_port_busy",
+        "bus": "can_interface_not_found",
     }
     assert {fix.partition(":")[0] for fix in result["likely_causes"]} == set(findings(result))
 

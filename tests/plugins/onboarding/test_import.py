@@ -1,4 +1,8 @@
+import json
+
+import jsonschema
 import pytest
+from ruamel.yaml import YAML
 
 OLD = """\
 version: 3
@@ -17,7 +21,7 @@ artifacts: {allowed_extensions: [.elf], allow_upload: true}
 recovery: {auto_recover: readonly}
 com_ports:
   dut: {device: /dev/ttyACM0, vid: "0483", pid: 14155, permissions: {allow_write: yes}}
-  supply_port: {device: /dev/ttyACM1, resource_id: psu, vid: 1, pid: 2}
+  supply_port: {device: /dev/ttyACM1, resource_id: psu, serial_number: P1, vid: 1, pid: 2}
 can_buses:
   bus:
     adapter: socketcan
@@ -29,7 +33,7 @@ can_buses:
       logger: {requires_listen_only: true}
 power_supplies:
   psu:
-    {type: rs3005p, com_port: supply_port, powers: [dut, esp], voltage_limit_v: 5,
+    {type: rs3005p, com_port: supply_port, powers: [dut, esp], voltage_limit_v: 5, timeout_s: 1,
      channels: {"1": {voltage_limit_v: 3.3}}}
 permissions: {allow_recover: true}
 """
@@ -60,6 +64,9 @@ def test_every_restriction_is_kept_and_the_rest_is_listed(project, old_config):
         "com_ports.dut",
         "debug.gdb_executable",
         "debuggers.esp",
+        "power_supplies.psu.pid",
+        "power_supplies.psu.timeout_s",
+        "power_supplies.psu.vid",
         "state_root",
     ]
     settings = {name: entry.settings for name, entry in bench.source.current().devices.items()}
@@ -74,7 +81,18 @@ def test_every_restriction_is_kept_and_the_rest_is_listed(project, old_config):
         "/dev/ttyACM1",
         3.3,
     )
+    assert (settings["psu"].serial_number, settings["psu"].timeout_s) == ("P1", 60)
+    typed = YAML(typ="safe").load(project.config_path)
+    jsonschema.validate(typed, bench.call("schema")["document"])
     assert bench.call("import_config", {"file": str(old_config)}).error_type == "config_exists"
+
+
+def test_a_limit_that_has_no_key_here_closes_the_bus(project, old_config):
+    old_config.write_text(
+        old_config.read_text().replace("receive_own_messages: true", "max_frame_data_bytes: 2")
+    )
+    result = project.bench().call("project_config_create").require()
+    assert not [key for key in result["permissions"] if key.startswith("bus")]
 
 
 def test_version_1_could_deny_reading(project, old_config):
@@ -85,6 +103,16 @@ def test_version_1_could_deny_reading(project, old_config):
     bench = project.bench()
     assert list(bench.call("import_config", {"file": str(old_config)})["devices"]) == ["a"]
     assert bench.source.current().devices["a"].settings.allowed_symbols == ()
+
+
+def test_version_1_could_deny_reading_a_share(project, old_config):
+    read = {"permissions": {"allow_read": True, "allow_write": True}}
+    buses = {
+        "one": {"channel": "1", "shares": {"open": read, "closed": {}}, **read},
+        "two": {"channel": "2", "shares": {"closed": {}}, **read},
+    }
+    old_config.write_text(json.dumps({"workspace_root": str(project.root), "can_buses": buses}))
+    assert list(project.bench().call("project_config_create")["devices"]) == ["one", "one/open"]
 
 
 def test_init_offers_it_and_an_agent_cannot_pass_it_by(project, old_config):

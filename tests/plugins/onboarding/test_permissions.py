@@ -92,13 +92,28 @@ def test_an_anchor_does_not_carry_a_change_to_another_device(project, bench, nam
         ({"dut__flash_regions": "[]"}, "permission_widening_denied"),
         ({"dut_uart__device": "/dev/tty1"}, "permission_widening_denied"),
         ({"dut__plugin": "gdb"}, "invalid_argument"),
-        ({"dut_uart__parity": "sideways"}, "config_invalid"),
+        ({"dut_uart__parity": "sideways"}, "invalid_argument"),
+        ({"dut_uart__line_ending": "x" * 1025}, "invalid_argument"),
     ],
 )
 def test_a_refused_change_takes_the_others_with_it(project, bench, values, error_type):
     before = project.config_path.read_bytes()
     assert change(bench, dut_uart__baudrate=9600, **values).error_type == error_type
     assert project.config_path.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("entry", "key", "allowed"),
+    [
+        ({"plugin": "serial"}, "baudrate", False),
+        ({"plugin": "pcan", "channel": "PCAN_USBBUS1"}, "bitrate", False),
+        ({"plugin": "pcan", "channel": "PCAN_USBBUS1", "listen_only": True}, "bitrate", True),
+    ],
+)
+def test_a_rate_that_reaches_the_wire_needs_allow_write(project, entry, key, allowed):
+    project.configure({"it": entry}, permissions={"allow_config_description_write": True})
+    result = change(project.bench(), **{f"it__{key}": 1200})
+    assert (result.ok, result.get("permission")) == (allowed, None if allowed else "it.allow_write")
 
 
 def test_describe_lists_what_set_takes(bench):
@@ -170,10 +185,19 @@ def test_no_sequence_of_tool_calls_gains_a_permission(project, stand_in_usb):
         name, workspace, state_dir = "any", project.root, project.root.parent
 
     class Agent(RuleBasedStateMachine):
-        @initialize(bound=st.booleans(), interlock=st.booleans(), by_path=st.booleans())
-        def configure(self, bound, interlock, by_path):
+        @initialize(
+            bound=st.booleans(),
+            interlock=st.booleans(),
+            by_path=st.booleans(),
+            declared=st.booleans(),
+        )
+        def configure(self, bound, interlock, by_path, declared):
             def port(serial):
-                return {"device": BOARDS[serial]} if by_path else {"serial_number": serial}
+                return (
+                    {"device": BOARDS.get(serial, "/dev/ttyACM74")}
+                    if by_path
+                    else {"serial_number": serial}
+                )
 
             permissions = {**EVERYTHING, "allow_mass_erase": interlock}
             devices = {
@@ -188,7 +212,7 @@ def test_no_sequence_of_tool_calls_gains_a_permission(project, stand_in_usb):
                     **(port("AAA") if bound else {}),
                 },
                 "guarded": {"plugin": "openocd", "probe_id": "bbb", "allowed_symbols": []},
-                "guarded_uart": {"plugin": "serial", **port("BBB")},
+                "guarded_uart": {"plugin": "serial", **port("BBB" if declared else "DDD")},
             }
             project.configure(devices, permissions=dict.fromkeys(PROJECT_PERMISSIONS[:3], True))
             self.had, self.placeholders = abilities(), set() if bound else {"probe", "com"}

@@ -5,6 +5,7 @@ import jsonschema
 import pytest
 from ruamel.yaml import YAML
 
+from hilgate_sdk import PROJECT_PERMISSIONS
 from support.mcp_client import agent
 from support.tools import need
 
@@ -21,7 +22,9 @@ def test_one_st_link_binds_itself_and_its_port(project, stand_in_usb):
     need("openocd")
     stand_in_usb.plug("000123456", "/dev/ttyACM7")
     bench = project.bench()
-    assert "placeholders" not in bench.call("init").require()
+    result = bench.call("init").require()
+    assert "placeholders" not in result
+    assert "target/stm32f4x.cfg" in result["warnings"][0]
     config = written(project)
     dut, uart = config["devices"]["dut"], config["devices"]["dut_uart"]
     assert (dut["plugin"], dut["probe_id"]) == ("openocd", "000123456")
@@ -77,6 +80,66 @@ def test_regenerating_keeps_permissions_and_an_opened_interlock(project, stand_i
         "dut": {**dut, "probe_id": "NEW"},
         "uart": {"plugin": "serial", "serial_number": "NEW", "device": "/dev/ttyACM7"},
     }
+
+
+def test_a_swapped_board_on_the_same_path_is_bound_again(project, stand_in_usb):
+    stand_in_usb.plug("OLD", "/dev/ttyACM7")
+    assert project.bench().call("init").ok
+    stand_in_usb.unplug("OLD")
+    stand_in_usb.plug("NEW", "/dev/ttyACM7")
+    assert project.bench().call("init", {"force": True}).ok
+    assert written(project)["devices"]["dut_uart"]["serial_number"] == "NEW"
+
+
+@pytest.mark.parametrize("port", [{}, {"debugger": "dut"}])
+def test_an_agent_cannot_bind_a_port_to_another_boards_console(project, stand_in_usb, port):
+    devices = {
+        "dut": {"plugin": "openocd", "probe_id": "AAA"},
+        "guarded": {"plugin": "openocd", "probe_id": "BBB"},
+        "uart": {"plugin": "serial", "permissions": {"allow_write": True}, **port},
+    }
+    project.configure(devices, permissions=dict.fromkeys(PROJECT_PERMISSIONS, True))
+    stand_in_usb.plug("BBB", "/dev/ttyACM8")
+    bench = project.bench()
+    bench.call("project_config_create")
+    bench.call("project_config_adopt_hardware", {"apply": True, "com_port_id": "uart"})
+    assert written(project)["devices"] == devices
+    by_the_operator = bench.call("adopt_hardware", {"com_port_id": "uart"})
+    assert by_the_operator["carried"] == ([] if port else ["uart"])
+
+
+def test_from_the_simulated_board_to_a_real_one(project, stand_in_usb):
+    bench = project.bench()
+    assert bench.call("init", {"sim": True}).ok
+    assert bench.call("revoke", {"keys": ["dut.allow_flash"]}).ok
+    stand_in_usb.plug("AAA", "/dev/ttyACM7")
+    assert bench.call("project_config_create")["devices"]["dut"] == "sim"
+    assert "init --force" in bench.call("adopt_hardware")["likely_causes"][0]
+    result = bench.call("init", {"force": True}).require()
+    dut, uart = written(project)["devices"].values()
+    assert (dut["probe_id"], uart["device"]) == ("AAA", "/dev/ttyACM7")
+    assert (result["dropped_entries"], dut["permissions"]["allow_flash"]) == (["dut_can"], False)
+
+
+@pytest.mark.parametrize(("keys", "attached"), [({"target_cfg": "a.cfg"}, False), ({}, True)])
+def test_an_agent_cannot_swap_a_working_entry_for_the_simulated_board(
+    project, stand_in_usb, keys, attached
+):
+    devices = {"dut": {"plugin": "openocd", **keys}}
+    project.configure(devices, permissions={"allow_config_write": True})
+    if attached:
+        stand_in_usb.plug("AAA")
+    bench = project.bench()
+    assert bench.call("project_config_create", {"sim": True}).error_type == "hardware_mismatch"
+    assert written(project)["devices"] == devices
+    assert bench.call("init", {"sim": True, "force": True})["devices"]["dut"] == "sim"
+    assert len(list(project.config_path.parent.glob("*-config.yaml"))) == 1
+
+
+def test_a_wrong_hint_is_blamed_on_its_file(project):
+    project.write("hilgate.config.example.yaml", "devices: {u: {plugin: serial, baudrate: fast}}")
+    summary = project.bench().call("init").summary
+    assert summary.startswith("hilgate.config.example.yaml: devices.u.baudrate: ")
 
 
 def test_hints_name_no_program_script_hardware_or_permission(project):
