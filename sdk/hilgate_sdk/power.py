@@ -10,6 +10,8 @@ import attrs
 
 from hilgate_sdk import Declined, DeviceConfig, Driver, HilError, effect, field, reading
 
+SWITCHING_S = 1.0  # to switch off and on, and to confirm both
+
 
 @attrs.frozen(kw_only=True, slots=False)
 class Limits:
@@ -82,6 +84,10 @@ class PowerSupply(Driver):
     @effect("allow_output")
     def cycle(self, channel: int, off_s: float) -> None:
         self.check_safe_to_power(channel)
+        if self.deadline.remaining() < off_s + SWITCHING_S:
+            summary = f"The time limit would end a {off_s:g} s cycle with the power still off."
+            hint = f"Shorten off_s, or raise the call's limit or {self.host.name}.timeout_s."
+            raise Declined("invalid_argument", summary, [hint])
         with self.host.restarting("power", self.config.powers):
             self._switch_confirmed(channel, False)
             self.deadline.sleep(off_s)
@@ -134,14 +140,25 @@ class AdjustableSupply(PowerSupply):
     @effect("allow_set")
     def adjust(self, channel: int, volts: Decimal | None, amperes: Decimal | None) -> None:
         self.check_levels(channel, volts, amperes)
+        held = self.read_channel(channel)
+        if held.output_on:  # the value that stays may have been set by a knob
+            self.check_levels(
+                channel,
+                held.set_voltage_v if volts is None else volts,
+                held.set_current_a if amperes is None else amperes,
+            )
+        # A falling voltage goes first, so that the old one never gets the new current.
+        falls = volts is not None and volts < (held.set_voltage_v or 0)
+        if volts is not None and falls:
+            self.set_voltage(channel, volts)
         if amperes is not None:
             self.set_current(channel, amperes)
-        if volts is not None:
+        if volts is not None and not falls:
             self.set_voltage(channel, volts)
         now = self.read_channel(channel)
         if volts not in (None, now.set_voltage_v) or amperes not in (None, now.set_current_a):
-            held = f"{now.set_voltage_v} V and {now.set_current_a} A"
-            raise _mismatch(f"{self.host.name} holds {held}, which is not what was set.")
+            levels = f"{now.set_voltage_v} V and {now.set_current_a} A"
+            raise _mismatch(f"{self.host.name} holds {levels}, which is not what was set.")
 
 
 def _mismatch(summary: str) -> HilError:

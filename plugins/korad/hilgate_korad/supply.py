@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+import os
 import re
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
 import attrs
 
 from hilgate_sdk import HilError, LinkLost, field
-from hilgate_sdk.ports import port_key
+from hilgate_sdk.ports import port_key, real_name
 from hilgate_sdk.power import AdjustableConfig, AdjustableSupply, Channel
+from hilgate_sdk.processes import in_workspace
 
 if TYPE_CHECKING:
     import serial
@@ -25,6 +28,7 @@ QUIET_S = 0.05  # the unit drops a command that follows another without a pause
 class KoradConfig(AdjustableConfig):
     device: str = field("The supply's serial port.")
     idn_serial: str | None = field("If set, the serial number that the unit must report.", None)
+    serial_number: str | None = field("If set, the USB serial number that its port has.", None)
 
 
 class Ka3005p(AdjustableSupply):
@@ -42,7 +46,7 @@ class Ka3005p(AdjustableSupply):
 
         try:
             self._port = serial.Serial(
-                self.config.device, 9600, timeout=QUIET_S, write_timeout=REPLY_S, exclusive=True
+                self._checked_port(), 9600, timeout=QUIET_S, write_timeout=REPLY_S, exclusive=True
             )
         except serial.SerialException as error:
             hint = "The supply is off or unplugged, or another program has its port: check both."
@@ -50,11 +54,32 @@ class Ka3005p(AdjustableSupply):
         name = self._ask("*IDN?", 1).decode(errors="replace").strip()
         wanted = self.config.idn_serial
         if "3005P" not in name.upper() or wanted not in (None, name.partition("SN:")[2]):
-            raise HilError(
-                "power_supply_identity_mismatch",
-                f"{self.config.device} answers {name!r}, which is not the configured supply.",
-                ["Serial ports were renumbered: ask the operator to correct its device."],
-            )
+            raise self._another_unit(f"answers {name!r}")
+
+    def _checked_port(self) -> str:
+        from serial.tools.list_ports import comports
+
+        device, wanted = self.config.device, self.config.serial_number
+        path, port = Path(device).expanduser(), real_name(device)
+        # Whoever can write in the workspace could point a link there at another supply.
+        relative = os.name != "nt" and not path.is_absolute()
+        if relative or (path.is_absolute() and in_workspace(path, self.host.workspace)):
+            summary = f"{self.host.name}: {device} must be an absolute path outside the workspace."
+            raise HilError("config_invalid", summary, ["Name the port itself, as /dev/ttyACM0."])
+        if wanted and port not in (
+            real_name(each.device)
+            for each in comports()
+            if (each.serial_number or "").upper() == wanted.upper()
+        ):
+            raise self._another_unit(f"is not the USB port {wanted}")
+        return port
+
+    def _another_unit(self, sign: str) -> HilError:
+        summary = f"{self.config.device} {sign}, so it is not the configured supply."
+        hint = (
+            "It is unplugged, or the ports were renumbered: ask the operator to check its device."
+        )
+        return HilError("power_supply_identity_mismatch", summary, [hint])
 
     def close(self) -> None:
         if self._port:

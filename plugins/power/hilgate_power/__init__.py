@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from decimal import Decimal
 from typing import Any
 
@@ -16,8 +17,10 @@ from hilgate_sdk import (
     Misuse,
     Probe,
     Result,
+    Transport,
     Uses,
     field,
+    holder,
     operation,
 )
 from hilgate_sdk.notes import note_halt
@@ -44,7 +47,7 @@ class Levels(OnSupply):
     @property
     def exact(self) -> tuple[Decimal | None, Decimal | None]:
         volts, amperes = (
-            v if v is None else Decimal(repr(v)) for v in (self.voltage_v, self.current_a)
+            v if v is None else Decimal(repr(abs(v))) for v in (self.voltage_v, self.current_a)
         )
         return volts, amperes
 
@@ -87,6 +90,11 @@ def _take_boards(call: Call, supply: Device[PowerSupply]) -> list[str]:
     """Lease the boards that it feeds, so that nobody's work is cut, and close their probes."""
     probes = [e.name for e in call.config.devices.values() if issubclass(e.driver, Probe)]
     boards = list(supply.config.powers or probes)
+    for entry in call.config.devices.values():
+        if issubclass(entry.driver, Transport) and not entry.settings.carrier():
+            board = entry.settings.debugger
+            if board in boards or (board is None and set(probes) <= set(boards)):
+                _refuse_if_others_listen(call, entry.name)
     for name in boards:
         try:
             call.device(Probe, name).disconnect()
@@ -94,6 +102,24 @@ def _take_boards(call: Call, supply: Device[PowerSupply]) -> list[str]:
             if error.error_type != "adapter_not_found":  # a probe on the same supply is off too
                 raise
     return boards
+
+
+def _refuse_if_others_listen(call: Call, port: str) -> None:
+    record = None
+    if port not in call.held():
+        with contextlib.suppress(HilError):  # a board that is off may have no port
+            record = holder(call.device(Transport, port).identity)
+    if record and record.get("purpose"):
+        summary = f"{port} is held by process {record.get('pid')}, for {record['purpose']}."
+        raise HilError("device_busy", summary, ["Wait for that to end, or stop it."])
+
+
+def _require_current_limits(call: Call, supply: Device[PowerSupply]) -> None:
+    """A held device keeps its settings, but a lowered limit cannot wait for its release."""
+    written = call.config.devices.get(supply.name)
+    if written and written.settings != supply.config:
+        summary = f"The settings of {supply.name} were changed while it was held."
+        raise HilError("config_changed", summary, ["Stop the run that holds it, then repeat this."])
 
 
 @operation(OnSupply, uses=SUPPLY, command=Command("power status", "hilgate power status"))
@@ -139,6 +165,7 @@ def power_supply_set(call: Call, arguments: Levels) -> Result:
     """Set a supply's voltage or current limit, within the operator's limits, and read it back."""
     _check_levels(call, arguments)
     supply, channel = _select(call, arguments)
+    _require_current_limits(call, supply)
     _take_boards(call, supply)
     volts, amperes = arguments.exact
     supply.able(AdjustableSupply).adjust(channel, volts, amperes)
@@ -159,6 +186,8 @@ def power_supply_set(call: Call, arguments: Levels) -> Result:
 def power_supply_output(call: Call, arguments: Output) -> Result:
     """Switch a board's power on or off."""
     supply, channel = _select(call, arguments)
+    if arguments.on:
+        _require_current_limits(call, supply)
     boards = _take_boards(call, supply)
     supply.driver.output(channel, arguments.on)
     for board in () if arguments.on else boards:
@@ -179,6 +208,7 @@ def power_supply_output(call: Call, arguments: Output) -> Result:
 def power_supply_cycle(call: Call, arguments: Cycle) -> Result:
     """Switch a board's power off and on again. Open its port first to catch the boot output."""
     supply, channel = _select(call, arguments)
+    _require_current_limits(call, supply)
     boards = _take_boards(call, supply)
     supply.driver.cycle(channel, arguments.off_s)
     for board in boards:

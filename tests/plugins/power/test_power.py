@@ -49,6 +49,9 @@ def test_set_switch_and_read(project, supply):
         ({}, "set", {"voltage_v": 3, "channel": 2}, "invalid_argument"),
         ({"current_limit_a": None}, "set", {"voltage_v": 1}, "permission_denied"),
         ({"permissions": {"allow_set": True}}, "output", {"on": False}, "permission_denied"),
+        ({"timeout_s": 20}, "cycle", {"off_s": 25}, "invalid_argument"),
+        ({"device": "link"}, "output", {"on": False}, "config_invalid"),
+        ({"serial_number": "P1"}, "output", {"on": False}, "power_supply_identity_mismatch"),
         ({"idn_serial": "0043"}, "output", {"on": False}, "power_supply_identity_mismatch"),
     ],
 )
@@ -57,6 +60,45 @@ def test_a_refusal_changes_nothing(project, supply, keys, tool, arguments, error
     result = project.bench().call(f"power_supply_{tool}", arguments)
     assert (result.error_type, result["side_effect_status"]) == (error_type, "not_started")
     assert supply.changes == []
+
+
+def test_the_port_is_known_by_its_usb_serial_number(project, supply, stand_in_usb):
+    project.configure({"psu": supply.entry(serial_number="p1")})
+    stand_in_usb.plug("P1", supply.entry()["device"])
+    assert project.bench().call("power_supply_status").ok
+
+
+def test_a_voltage_from_the_knob_gets_no_more_current(project, supply):
+    project.configure({"psu": supply.entry()})
+    supply.on, supply.values["VSET1"] = True, "24.00"
+    bench = project.bench()
+    refused = bench.call("power_supply_set", {"current_a": 0.5})
+    assert refused.error_type == "power_supply_limit_exceeded"
+    assert bench.call("power_supply_set", {"current_a": 0.5, "voltage_v": -0.0}).ok
+    assert supply.changes == ["VSET1:00.00", "ISET1:0.500"]
+
+
+def test_a_run_does_not_keep_a_limit_that_was_lowered(project, supply):
+    project.configure({"psu": supply.entry()})
+    bench = project.bench()
+    assert bench.call("bench_run_start", {"devices": [{"kind": "power_supply"}]}).ok
+    project.configure({"psu": supply.entry(voltage_limit_v=3)})
+    for tool, arguments in (
+        ("set", {"voltage_v": 5}),
+        ("output", {"on": True}),
+        ("cycle", {"off_s": 1}),
+    ):
+        assert bench.call(f"power_supply_{tool}", arguments).error_type == "config_changed"
+    assert bench.call("power_supply_output", {"on": False}).ok
+    assert supply.changes == ["OUT0"]
+
+
+def test_power_spares_a_console_that_another_bench_captures(project, board):
+    project.configure({"dut": board.probe(), "uart": board.port(), "psu": board.power()})
+    bench, other = project.bench(), project.bench()
+    assert other.call("com_session_start").ok
+    assert bench.call("power_supply_output", {"on": False}).error_type == "device_busy"
+    assert other.call("power_supply_output", {"on": False}).ok
 
 
 def test_no_operation_gets_past_a_limit(project, rig, supply):
