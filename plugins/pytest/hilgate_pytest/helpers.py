@@ -6,6 +6,8 @@ import os
 import re
 from typing import TYPE_CHECKING, Any
 
+import pytest
+
 from hilgate_sdk import Result
 
 if TYPE_CHECKING:
@@ -40,9 +42,12 @@ class Dut(_Helper):
 
     def read(self, symbol: str) -> Any:
         """The value of a variable, such as `sensor.temperature_c`, or of an SVD field."""
-        return self._turn.require("debug_symbol_value", debugger_id=self._name, symbol=symbol)[
-            "value"
-        ]
+        result = self._turn.require("debug_symbol_value", debugger_id=self._name, symbol=symbol)
+        if result.get("truncated"):  # or an assertion on all of it would pass on a part
+            pytest.fail(f"{symbol} is too large to read as one value: read its parts.")
+        return result.get(
+            "value", result.get("value_unsigned", bytes.fromhex(result.get("hex", "")))
+        )
 
 
 def _line_claim(text: str | None, keys: dict[str, Any]) -> dict[str, Any]:

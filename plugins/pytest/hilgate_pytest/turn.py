@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 import pytest
@@ -30,9 +30,12 @@ class Turn:
     def __init__(self, bench: Bench, wait_s: float) -> None:
         self.bench, self._wait_s = bench, wait_s
         self._log_paths: dict[str, None] = {}
+        self._release: Callable[[], None] = lambda: None
 
     def call(self, name: str, arguments: Mapping[str, Any] | None = None) -> Result:
         """Run a tool. A refusal or failure is returned, not raised."""
+        if name == "test_reactor_run" and (arguments or {}).get("detach"):
+            self._let_go()  # or the run's own process would queue behind this test
         result = self.bench.call(name, arguments, wait_s=self._wait_s)
         self._remember_logs(result)
         return result
@@ -76,15 +79,23 @@ class Turn:
         """Keep other processes, such as other workers, off the board from setup to teardown."""
         __tracebackhide__ = True
         with self._gate() as call:
-            release = call.hold(devices or _attached(call), f"the test {label}")
+            outer_run = call.open_run  # of a fixture with a wider scope
+            names = outer_run.devices if outer_run else devices or _attached(call)
+            self._release = call.hold(names, f"the test {label}")
         try:
             yield
         finally:
             with contextlib.ExitStack() as closing:
-                closing.callback(release)
+                closing.callback(self._let_go)
                 call = closing.enter_context(self._gate())
+                if (run := call.open_run) and run is not outer_run:
+                    closing.callback(run.release)
                 for name in call.sessions():
                     closing.callback(call.device(Driver, name).end_session)
+
+    def _let_go(self) -> None:
+        release, self._release = self._release, lambda: None
+        release()
 
     def check_sessions(self) -> None:
         """Lost data, a vanished device or a fail_on pattern fails a test that would have passed."""

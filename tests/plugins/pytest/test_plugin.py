@@ -1,5 +1,6 @@
 """The plugin, in pytest processes of their own."""
 
+import inspect
 import re
 import shutil
 import subprocess
@@ -7,7 +8,7 @@ import sys
 
 import pytest
 
-from support.project import REPOSITORY
+from support.project import REPOSITORY, eventually
 from support.tools import need
 
 EXAMPLE = REPOSITORY / "examples/nucleo-f446re_demo"
@@ -52,6 +53,10 @@ def test_the_example_fails_with_a_planted_defect(bench_project):
 
 
 SUITE = f"""
+import pytest
+{inspect.getsource(eventually)}
+import time
+
 def test_agentic_hil_style(agentic_hil):
     assert agentic_hil.call("bench_run_start", {{"devices": [{{"kind": "debugger"}}]}})["ok"]
     assert agentic_hil.call("flash_firmware", {{"image_path": "{IMAGE}"}})["ok"]
@@ -59,7 +64,11 @@ def test_agentic_hil_style(agentic_hil):
     assert agentic_hil.call("com_session_start", {{"port_id": "dut_uart"}})["ok"]
     assert agentic_hil.call("com_read", {{"port_id": "nope"}})["ok"] is False
 
+def test_a_run_that_is_left_open(agentic_hil):
+    assert agentic_hil.call("bench_run_start", {{"devices": [{{"kind": "debugger"}}]}})["ok"]
+
 def test_sessions_do_not_leak(hilgate):
+    assert not hilgate.call("bench_run_status")["run_active"]
     assert hilgate.call("com_read", {{"port_id": "dut_uart"}}).error_type == "session_not_active"
 
 def test_a_fault_that_nobody_reads(hilgate, dut):
@@ -71,19 +80,42 @@ def test_a_fault_that_nobody_reads(hilgate, dut):
 def test_old_output_is_no_answer(dut, uart):
     dut.reset("halt")
     uart.expect("Hello World", timeout_s=0.1)
+
+def test_a_detached_run(hilgate):
+    run = hilgate.require("test_reactor_run", test_config_path="reset.yaml", detach=True)["run"]
+    eventually(lambda: hilgate.call("test_reactor_status", {{"run": run}}).get("run_ok"))
+
+@pytest.fixture(scope="module")
+def wide_run(hilgate_bench):
+    hilgate_bench.call("bench_run_start", {{"devices": [{{"kind": "debugger"}}]}}).require()
+
+def test_inside_a_wider_run(wide_run, dut):
+    assert dut.read("main")
+
+def test_a_part_is_not_the_whole(dut):
+    dut.flash("large.elf")
+    assert not any(dut.read("large"))
 """
 
 
-def test_verdicts_and_cleanup(bench_project):
+def test_verdicts_and_cleanup(bench_project, compile_firmware):
+    large = "volatile int large[2000]; int main(void) { for (;;) large[1999] = 1; }"
+    bench_project.write("large.elf", compile_firmware(large).read_bytes())
+    bench_project.write("reset.yaml", "version: 6\nsteps: [{device: dut, action: reset}]")
     bench_project.write("test_it.py", SUITE)
     verdicts, output = run_pytest(bench_project)
     assert verdicts == {
         "test_agentic_hil_style": "PASSED",
+        "test_a_run_that_is_left_open": "PASSED",
         "test_sessions_do_not_leak": "PASSED",
+        "test_a_detached_run": "PASSED",
+        "test_inside_a_wider_run": "PASSED",
+        "test_a_part_is_not_the_whole": "FAILED",
         "test_a_fault_that_nobody_reads": "FAILED",
         "test_old_output_is_no_answer": "FAILED",
     }, output
     assert "left halted" in output
+    assert "large is too large" in output
     assert "hilgate_pytest/helpers.py" not in output
 
 
