@@ -35,6 +35,7 @@ def run(words: Sequence[str], plugins: Plugins | None = None) -> int:
             return shell_complete(runner.grammar.root, {}, PROGRAM, COMPLETE_VARIABLE, instruction)
         runner.parse(words, request)
         gc.freeze()
+        gc.set_threshold(50_000)  # at the usual 700, collecting doubles the time to read an SVD
         gc.enable()
         output = Output(request.json or (seems_json and isinstance(request.target, Result)))
         code = _carry_out(runner, request, output)
