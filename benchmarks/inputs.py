@@ -12,7 +12,7 @@ from hilgate.audit import Audit, _seal
 from support.board import EXAMPLE
 from support.image_files import FLASH, record
 
-UNITS = 170
+UNITS = 190
 
 
 def large_elf(root: Path) -> str:

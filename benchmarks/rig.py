@@ -44,7 +44,8 @@ def environment_restored() -> contextlib.AbstractContextManager[Any]:
 
 
 def config(root: Path, **devices: Mapping[str, Any]) -> dict[str, Any]:
-    return {"version": 1, "workspace_root": str(root), "devices": devices}
+    project = {"version": 1, "workspace_root": str(root), "permissions": {"allow_upload": True}}
+    return project | {"devices": devices}
 
 
 def configure(root: Path, **devices: Mapping[str, Any]) -> None:
