@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -85,15 +86,19 @@ def _link(call: Call, channel: str) -> None:
         raise HilError("can_interface_not_found", summary, [hint])
 
 
+def _group(path: Path) -> str:
+    if sys.platform != "win32":
+        with contextlib.suppress(KeyError):  # in a container, the group may have no name
+            return path.group()
+    return "dialout"
+
+
 def _port(path: Path) -> None:
     if not path.exists():
         hint = "Plug the board in. If its port has a new name, run `hilgate init --force`."
         raise HilError("com_port_open_failed", f"{path} does not exist.", [hint])
     if not os.access(path, os.R_OK | os.W_OK):
-        group = "dialout"
-        with contextlib.suppress(KeyError):  # in a container, the port's group may have no name
-            group = path.group()
-        hint = f"Run `sudo usermod -aG {group} $USER` and log in again, or add a udev rule."
+        hint = f"Run `sudo usermod -aG {_group(path)} $USER` and log in again, or add a udev rule."
         raise HilError("com_port_open_failed", f"You have no right to use {path}.", [hint])
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError):
