@@ -111,7 +111,7 @@ function Get-PinnedUrl($url) {
 function Install-WithUv($environment, $requirement, $extras) {
     $python = Join-Path $environment "$scripts/python$exe"
     $folder = [IO.Path]::GetFullPath((Invoke-Program uv '--color', 'never', 'tool', 'dir', '--bin'))
-    $options = @('--quiet', '--reinstall', $requirement) + @(if ($SystemCerts) { '--native-tls' })
+    $options = '--quiet', '--reinstall', $requirement
     if ((Test-Path -LiteralPath "$folder/hilgate$exe") -and (Test-Program $python '-I', '-V')) {
         Invoke-Program uv (@('pip', 'install', '--python', $python) + $options + $extras) | Out-Host
     } else {
@@ -174,8 +174,9 @@ if ($Help) { return Get-Help $PSCommandPath -Detailed }
 
 $data = if ($onWindows) { $env:LOCALAPPDATA } elseif ($env:XDG_DATA_HOME) { $env:XDG_DATA_HOME } else { "$HOME/.local/share" }
 $manager, $environment = 'pip', (Join-Path $data 'hilgate/venv')
-$encoding = [Console]::OutputEncoding
+$encoding, $systemCertsWas, $nativeTlsWas = [Console]::OutputEncoding, $env:UV_SYSTEM_CERTS, $env:UV_NATIVE_TLS
 try {
+    if ($SystemCerts) { $env:UV_SYSTEM_CERTS = $env:UV_NATIVE_TLS = '1' } # its name varies by release
     [Console]::OutputEncoding = [Text.UTF8Encoding]::new() # uv prints paths so
     if (-not (Test-Path -LiteralPath $environment) -and (Find-Program uv)) {
         $manager, $environment = 'uv', (Join-Path (Invoke-Program uv '--color', 'never', 'tool', 'dir') 'hilgate')
@@ -197,7 +198,7 @@ try {
         Add-ToPath $folder
     }
 } finally {
-    [Console]::OutputEncoding = $encoding
+    [Console]::OutputEncoding, $env:UV_SYSTEM_CERTS, $env:UV_NATIVE_TLS = $encoding, $systemCertsWas, $nativeTlsWas
 }
 
 if (-not $NoAgentInstall -and ($Agent -or ('claude', 'codex', 'opencode' | Where-Object { Find-Program $_ }))) {
