@@ -189,7 +189,7 @@ class Audit:
         try:
             seq, digest, offset, synced, written_at = json.loads(state)
             end = Link(int(seq), bytes.fromhex(digest).hex(), abs(int(offset)))
-            synced, written_at = int(synced), float(written_at)
+            synced, written_at = min(abs(int(synced)), end.offset), float(written_at)
         except (ValueError, TypeError, OverflowError):
             raise Broken("its head file was edited") from None
         if size == end.offset:

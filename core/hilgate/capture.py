@@ -73,17 +73,24 @@ class Capture:
             while self._receive() and now() < end:
                 pass
 
+    def catch_up(self) -> None:
+        """`sync`, and wait for what is still crossing a network. Use it to judge silence."""
+        with self._lock:
+            if not (self.failure or self.down):
+                try:
+                    self._stream.catch_up()
+                except Exception as error:
+                    self._fail(_reason(error))
+            self.sync()
+
     def note(self, kind: Kind, data: bytes) -> None:
         """Record an event after all that came before it."""
         with self._lock:
             if kind == "lost":
                 self.loss = self.loss or data.decode()
+            elif kind == "mark":
+                self.catch_up()
             else:
-                if kind == "mark" and not (self.failure or self.down):
-                    try:
-                        self._stream.catch_up()
-                    except Exception as error:
-                        self._fail(_reason(error))
                 self.sync()
             self._record([(kind, now(), data)])
 

@@ -153,6 +153,10 @@ class Device(Generic[D]):
         opened = self._slot.entry
         written = self._call.config.devices.get(self.name)
         now_granted = written.granted if written else frozenset()
+        if written and written.settings != opened.settings:
+            waiting = f"{self.name} keeps its old settings until its session or run is stopped."
+            if waiting not in self._call.warnings:
+                self._call.warnings.append(waiting)
         for blocker in sorted(blocked_by):
             if blocker in now_granted | opened.granted:
                 key = f"{self.name}.{blocker}"

@@ -40,7 +40,7 @@ class Stream(Driver):
         time.sleep(min(seconds, POLL_S))
 
     def catch_up(self) -> None:
-        """Before a mark: wait for data that is still crossing a network. Raise if it is gone."""
+        """Wait for data that is still crossing a network. Raise if it is gone."""
 
     def wake(self) -> None:
         """End a `wait` early, from another thread, because the device is about to close."""

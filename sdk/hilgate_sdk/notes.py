@@ -4,10 +4,32 @@ from __future__ import annotations
 
 import contextlib
 import json
+import zlib
 from pathlib import Path
 from typing import Any
 
 from hilgate_sdk import Call, replace_file
+
+FORMAT_VERSION = 1
+
+
+def store(path: Path, value: object) -> None:
+    """Keep a JSON value with a checksum, so that its reader need not doubt its shape."""
+    body = json.dumps(value, default=str).encode()
+    replace_file(path, _wrapped(body))
+
+
+def stored(path: Path) -> Any:
+    """What `store` kept, or None if that is missing, damaged or in another format."""
+    with contextlib.suppress(OSError):
+        content = path.read_bytes()
+        if content == _wrapped(body := content.partition(b'"value":')[2][:-1]):
+            return json.loads(body)
+    return None
+
+
+def _wrapped(body: bytes) -> bytes:
+    return b'{"format":%d,"crc32":%d,"value":%s}' % (FORMAT_VERSION, zlib.crc32(body), body)
 
 
 class Note:
@@ -17,9 +39,7 @@ class Note:
         self._path = state_dir / "notes" / f"{device.replace('/', '.')}.{topic}.json"
 
     def read(self) -> Any:
-        with contextlib.suppress(OSError, ValueError):
-            return json.loads(self._path.read_bytes())
-        return None
+        return stored(self._path)
 
     def write(self, value: object) -> None:
         """None forgets it."""
@@ -27,7 +47,7 @@ class Note:
             self._path.unlink(missing_ok=True)
         elif value != self.read():
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            replace_file(self._path, json.dumps(value).encode())
+            store(self._path, value)
 
 
 def note_halt(call: Call, debugger: str, reason: str | None) -> None:

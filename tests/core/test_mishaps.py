@@ -207,3 +207,12 @@ def test_a_healthy_holder_keeps_its_lease_however_old(tag, bench_with):
         os.utime(path, (0, 0))
     assert contender.call("say")["holder"]["purpose"] == "a session"
     assert keeper.call("say").ok
+
+
+def test_a_setting_that_waits_for_a_session_is_mentioned(project, tag, bench_with):
+    bench = bench_with()
+    assert bench.call("listen").ok
+    project.configure(devices(tag, port={"max_write_bytes": 1}))
+    assert bench.call("say")["warnings"] == [
+        "uart keeps its old settings until its session or run is stopped."
+    ]

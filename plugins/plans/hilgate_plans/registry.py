@@ -6,7 +6,6 @@ A run holds a file lock for as long as it lives, so a dead one is known without 
 from __future__ import annotations
 
 import contextlib
-import json
 import os
 import shutil
 import time
@@ -14,9 +13,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from hilgate_sdk import Call, HilError, Result, replace_file
+from hilgate_sdk import Call, HilError, Result
+from hilgate_sdk.notes import store, stored
 
-FORMAT_VERSION = 1
 KEPT_RUNS = 100
 LISTED_RUNS = 10
 ACTIVE = ("starting", "running")
@@ -34,7 +33,7 @@ class RunState:
     def __init__(self, folder: Path) -> None:
         self.folder, self.run = folder, folder.name
         self.stop_path = folder / "stop"
-        self._state: dict[str, Any] = {"format": FORMAT_VERSION, "run": self.run}
+        self._state: dict[str, Any] = {"run": self.run}
 
     @classmethod
     def create(cls, call: Call) -> RunState:
@@ -58,7 +57,7 @@ class RunState:
         self._state |= fields
         # A state that cannot be stored shows as a worker that is gone. It must not end the run.
         with contextlib.suppress(OSError):
-            replace_file(self.folder / file, json.dumps(self._state, default=str).encode())
+            store(self.folder / file, self._state)
 
     def finish(self, result: Result) -> None:
         state = "stopped" if result.get("stopped") else "finished"
@@ -81,10 +80,7 @@ class RunState:
         return state
 
     def _stored(self) -> dict[str, Any] | None:
-        for file in ("end.json", "state.json"):
-            with contextlib.suppress(FileNotFoundError, ValueError):
-                return dict(json.loads((self.folder / file).read_bytes()))
-        return None
+        return stored(self.folder / "end.json") or stored(self.folder / "state.json") or None
 
 
 def _newest_first(call: Call) -> list[RunState]:
