@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hilgate_sdk import Declined, Frame, HilError, now
+from hilgate_sdk.can import BUS_OFF
 from hilgate_sdk.can_polled import PolledBus
 
 if TYPE_CHECKING:
@@ -21,6 +22,10 @@ BATCH = 4096
 SEND_TIMEOUT_S = 1.0
 DRIFT = 200e-6  # more than two crystals differ by
 LONGEST_LAG_S = 0.05
+
+# From Linux's can/error.h.
+_ERR_CONTROLLER, _ERR_BUS_OFF, _ERR_RESTARTED, _RX_OVERFLOW = 0x04, 0x40, 0x100, 0x01
+_CONTROLLER_STATES = ((0x30, "error_passive"), (0x0C, "error_warning"), (0x40, "error_active"))
 
 # With no handler, python-can's remarks about other vendors' drivers would go to standard error.
 logging.getLogger("can").addHandler(logging.NullHandler())
@@ -92,6 +97,18 @@ class PythonCanBus(PolledBus):
 
     def error_name(self, message: can.Message) -> str:
         return "error_frame"
+
+    def linux_error_name(self, message: can.Message) -> str:
+        """For error frames as SocketCAN and gs_usb lay them out."""
+        kind = message.arbitration_id
+        status = message.data[1] if kind & _ERR_CONTROLLER and len(message.data) > 1 else 0
+        if status & _RX_OVERFLOW:
+            self.missed("the controller's receive buffer overflowed")
+        if kind & _ERR_BUS_OFF:
+            return BUS_OFF
+        if kind & _ERR_RESTARTED:
+            return "error_active"
+        return next((name for bits, name in _CONTROLLER_STATES if status & bits), "error_frame")
 
     def times(self, stamps: Sequence[float]) -> list[float]:
         return self._clock.times(stamps, now())

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MAX_PATTERN_LENGTH = 4096
 MAX_PATTERN_ITEMS = 20_000
 PATTERN_TIMEOUT_S = 1.0
+TIMING_HINT = "The firmware's timing is off, or the bound leaves no room for the adapter's delay."
 
 
 @attrs.frozen(kw_only=True)
@@ -29,6 +30,9 @@ class Range:
 
     def __contains__(self, value: float) -> bool:
         return self.min <= value <= self.max
+
+    def distance(self, value: float) -> float:
+        return max(self.min - value, value - self.max, 0)
 
     def __str__(self) -> str:
         return f"{self.min} to {self.max}"
@@ -109,10 +113,15 @@ class Timed:
         if self.within_ms is not None and (self.not_before_ms or 0) > self.within_ms:
             raise Invalid("is above within_ms, so nothing can pass", "not_before_ms")
 
+    @property
+    def timed(self) -> bool:
+        """If so, what came before the stimulus is no answer to it."""
+        return self.within_ms is not None or self.not_before_ms is not None
+
     def judge_time(self, arrived: float, stimulus: float | None) -> float | None:
         """The answer's delay in ms, if there was a stimulus. Raises if it is out of bounds."""
         if stimulus is None:
-            if self.within_ms is None and self.not_before_ms is None:
+            if not self.timed:
                 return None
             summary = "within_ms and not_before_ms have no reset, write or send to count from."
             raise HilError("no_stimulus", summary, ["Put such a step before this one."])
@@ -125,5 +134,4 @@ class Timed:
             summary = f"The match came after {delay:g} ms, before {self.not_before_ms:g} ms."
         else:
             return delay
-        hint = "The firmware's timing is off, or the bound leaves no room for the adapter's delay."
-        raise Unmet("timing_unmet", summary, [hint], delay_ms=delay)
+        raise Unmet("timing_unmet", summary, [TIMING_HINT], delay_ms=delay)

@@ -3,9 +3,24 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
-from hilgate_sdk import Device, HilError, Position, Session, Stream
+from hilgate_sdk import (
+    Call,
+    Device,
+    Expired,
+    HilError,
+    Journal,
+    Position,
+    Probe,
+    Record,
+    Session,
+    Stream,
+)
+from hilgate_sdk.notes import Note, halted_causes, note_halt
+
+BY_A_DEBUGGER = "a debugger"  # every other reason for a halt is a reset
 
 
 def data_lost(device: str, reason: str) -> HilError:
@@ -18,10 +33,88 @@ def device_lost(device: str, reason: str) -> HilError:
     return HilError("device_lost", f"{device} is gone: {reason}.", [hint], device=device)
 
 
+def already_open(device: str) -> HilError:
+    summary = f"{device} is already open, and fail_on must see it from the start."
+    return HilError("session_already_active", summary, ["Stop its session first."])
+
+
+def between(journal: Journal, start: Position, end: Position) -> Iterator[Record]:
+    while start < end and (batch := journal.read(start)):
+        for record in batch:
+            if record.start >= end:
+                return
+            yield record
+        start = batch[-1].end
+
+
+def boards_behind(call: Call, debugger: str | None) -> list[str]:
+    """The probes of the boards that a port or bus with this `debugger` setting may lead to."""
+    if debugger:
+        return [debugger]
+    devices = call.bench.source.usable().devices
+    return [name for name, entry in devices.items() if issubclass(entry.driver, Probe)]
+
+
+def silence_causes(call: Call, debugger: str | None) -> list[str]:
+    """What we did ourselves that can keep output from a step."""
+    several = len(boards_behind(call, debugger)) > 1
+    hint = "Another board's reset counts for this device too: set its `debugger` in the config."
+    return [*halted_causes(call, debugger), *[hint] * several]
+
+
+def _still_halted(call: Call, board: str) -> bool:
+    try:
+        running = call.device(Probe, board).driver.state() == "running"
+    except Expired:
+        raise
+    except HilError:
+        return True
+    if running:  # someone has pressed its reset button
+        note_halt(call, board, None)
+    return not running
+
+
 class CaptureSession(Session):
     def __init__(self, device: Device[Stream]) -> None:
-        self.capture = device.capture
+        self.name, self.capture = device.name, device.capture
+        self.debugger: str | None = device.config.debugger
         self.position = Position()
+        self.answered = False  # whether an expectation was met
+
+    def absence_start(self, call: Call) -> Position:
+        """A reset that may have been another board's excuses nothing that came before it."""
+        if len(boards_behind(call, self.debugger)) > 1:
+            return self.position
+        return max(self.position, self.capture.journal.last_mark)
+
+    def require_running(self, call: Call) -> None:
+        """Raise if we left the board halted, as its silence then proves nothing."""
+        for board, reason in self._left_halted(call):
+            self._refuse_if_halted(call, board, reason)
+
+    def require_has_run(self, call: Call) -> None:
+        """As `require_running`, unless the firmware had its turn earlier in the session."""
+        for board, reason in () if self.answered else self._left_halted(call):
+            journal = self.capture.journal
+            marks = (r.data for r in between(journal, Position(), journal.end) if r.kind == "mark")
+            debugged = reason == BY_A_DEBUGGER and call.held().get(board)
+            if not debugged and all(label == b"flash" for label in marks):
+                self._refuse_if_halted(call, board, reason)
+
+    def _left_halted(self, call: Call) -> list[tuple[str, str]]:
+        state_dir = call.bench.source.usable().state_dir
+        boards = boards_behind(call, self.debugger)
+        return [(name, why) for name in boards if (why := Note(state_dir, name, "halted").read())]
+
+    def _refuse_if_halted(self, call: Call, board: str, reason: str) -> None:
+        if _still_halted(call, board):
+            summary = (
+                f"{board} was left halted by {reason}, so silence on {self.name} proves nothing."
+            )
+            causes = ["Start the firmware first, with a reset or reset_after_flash."]
+            if len(boards_behind(call, self.debugger)) > 1:
+                causes.append(f"{self.name} is on another board: set its `debugger` in the config.")
+            raise HilError("target_halted", summary, causes, device=self.name)
 
     def skip_backlog(self) -> None:
         """Move past all that is buffered, also what still lingers in the adapter."""

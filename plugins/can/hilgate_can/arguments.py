@@ -7,7 +7,8 @@ from typing import Literal
 
 import attrs
 
-from hilgate_sdk import Bus, Call, Device, Invalid, Misuse, Uses, field
+from hilgate_sdk import Bus, Call, Device, Invalid, Uses, field
+from hilgate_sdk.arguments import parse_hex
 from hilgate_sdk.can import BusConfig, check_id
 from hilgate_sdk.comparators import Range, compile_pattern
 
@@ -29,19 +30,6 @@ class OnBus:
 def settings(bus: Device[Bus]) -> BusConfig:
     """A backend that has no `BusConfig` drives a plain classic bus."""
     return bus.config if isinstance(bus.config, BusConfig) else BusConfig()
-
-
-def wrong_argument(key: str, problem: str) -> Misuse:
-    """For what only the bus's settings or its DBC file can show to be wrong."""
-    hint = "Correct the argument; nothing was done."
-    return Misuse("invalid_argument", f"{key}: {problem}", [hint], field=key)
-
-
-def parse_hex(text: object, key: str) -> bytes:
-    try:
-        return bytes.fromhex("".join(str(text).split()))
-    except ValueError:
-        raise Invalid("must be pairs of hex digits with no 0x, as in '0a ff'", key) from None
 
 
 def ending_on_a_byte(pattern: str) -> str:

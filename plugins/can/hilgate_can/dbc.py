@@ -11,9 +11,10 @@ import re
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from hilgate_can.arguments import settings, wrong_argument
+from hilgate_can.arguments import settings
 from hilgate_can.signals import Message, Signal
 from hilgate_sdk import Bus, Call, Device, Frame, HilError, replace_file, suggest
+from hilgate_sdk.arguments import wrong_argument
 
 if TYPE_CHECKING:
     import cantools.database

@@ -11,7 +11,7 @@ from hilgate_can.matching import Finding, Matcher
 from hilgate_can.records import count, frame_of, require_whole, show
 from hilgate_can.session import forbidden
 from hilgate_sdk import Frame, Record, Unmet
-from hilgate_sdk.comparators import Range, Timed
+from hilgate_sdk.comparators import TIMING_HINT, Range, Timed
 
 TAIL_FRAMES = 4
 _SILENT = [
@@ -29,11 +29,10 @@ def expect(
     request: bytes | None = None,
 ) -> dict[str, Any]:
     """Find the first match, after the `request` if there is one. Raises `Unmet`."""
-    timed = timing.within_ms is not None or timing.not_before_ms is not None
-    if timed and stimulus is None and request is None:
+    if timing.timed and stimulus is None and request is None:
         timing.judge_time(0.0, None)
     # A cyclic message has matches from before the stimulus, and they are no answer to it.
-    earliest = stimulus if timed and stimulus else -math.inf
+    earliest = stimulus if timing.timed and stimulus else -math.inf
     misses = _Misses(matcher)
     for record in records:
         require_whole(record, bus)
@@ -163,5 +162,4 @@ def cyclic(
         fault = f"stayed away for {silence:g} ms, above {allowed:g} ms"
     else:
         return measured
-    hint = "The firmware's timing is off, or the bound leaves no room for the adapter's delay."
-    raise Unmet("period_unmet", f"{matcher} {fault}.", [hint], **measured)
+    raise Unmet("period_unmet", f"{matcher} {fault}.", [TIMING_HINT], **measured)

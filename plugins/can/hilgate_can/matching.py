@@ -8,17 +8,11 @@ from typing import Any, NamedTuple
 
 import attrs
 
-from hilgate_can.arguments import (
-    Comparator,
-    Value,
-    ending_on_a_byte,
-    parse_hex,
-    settings,
-    wrong_argument,
-)
+from hilgate_can.arguments import Comparator, Value, ending_on_a_byte, settings
 from hilgate_can.dbc import dbc_of
 from hilgate_can.signals import Message, Signal, TooShort
 from hilgate_sdk import Bus, Call, Device, Frame, structure
+from hilgate_sdk.arguments import parse_hex, wrong_argument
 from hilgate_sdk.can import IdFilter, id_bits
 from hilgate_sdk.comparators import PATTERN_TIMEOUT_S, Range, compile_pattern, pattern_too_slow
 
@@ -167,5 +161,5 @@ class Matcher:
 
 
 def _within(name: str, value: int | float, allowed: Range) -> Finding:
-    distance = max(allowed.min - value, value - allowed.max, 0)
+    distance = allowed.distance(value)
     return Finding(None if value in allowed else f"{name} is {value}", value, distance)

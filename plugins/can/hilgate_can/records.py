@@ -8,18 +8,9 @@ from typing import Any
 from hilgate_can.dbc import Dbc
 from hilgate_sdk import Capture, Deadline, Frame, HilError, Journal, Position, Record
 from hilgate_sdk.can import BUS_OFF
-from hilgate_sdk.sessions import data_lost, device_lost
+from hilgate_sdk.sessions import between, data_lost, device_lost
 
 _BUS_OFF = Frame(0, error=BUS_OFF).encode()
-
-
-def between(journal: Journal, start: Position, end: Position) -> Iterator[Record]:
-    while start < end and (batch := journal.read(start)):
-        for record in batch:
-            if record.start >= end:
-                return
-            yield record
-        start = batch[-1].end
 
 
 def judged_records(journal: Journal, judged: Mapping[str, Any]) -> Iterator[Record]:

@@ -6,12 +6,13 @@ import math
 
 import attrs
 
-from hilgate_can.arguments import BUS, Addressed, Request, parse_hex, settings, wrong_argument
+from hilgate_can.arguments import BUS, Addressed, Request, settings
 from hilgate_can.dbc import dbc_of
 from hilgate_can.periodic import MAX_REPEATERS, Repeater
 from hilgate_can.records import count, show
 from hilgate_can.session import session_of
 from hilgate_sdk import Call, Frame, HilError, Result, field, now, operation
+from hilgate_sdk.arguments import parse_hex, wrong_argument
 
 WRITE = ["allow_write"]
 
@@ -95,7 +96,9 @@ def _key(call: Call, which: Addressed) -> tuple[int, bool] | None:
     return None if which.frame_id is None else (which.frame_id, which.extended)
 
 
-@operation(Addressed, uses=BUS, action="can_stop_periodic", session="needs", check=_key)
+@operation(
+    Addressed, uses=BUS, effect="change", action="can_stop_periodic", session="needs", check=_key
+)
 def can_stop_periodic(call: Call, which: Addressed) -> Result:
     """Stop sending one id periodically or, with none given, all."""
     session, key = session_of(which.bus(call)), _key(call, which)

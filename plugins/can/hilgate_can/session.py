@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from hilgate_can.arguments import Comparator
 from hilgate_can.matching import Finding, Matcher
 from hilgate_can.periodic import Repeater
-from hilgate_can.records import between, frame_of, require_whole, show
-from hilgate_sdk import Bus, Device, Frame, HilError, Position, Record, Unmet
-from hilgate_sdk.sessions import CaptureSession, data_lost
+from hilgate_can.records import frame_of, judged_records, require_whole, show
+from hilgate_sdk import Bus, Device, Frame, HilError, Journal, Position, Record, Unmet, structure
+from hilgate_sdk.sessions import CaptureSession, already_open, between, data_lost
 
 
 class BusSession(CaptureSession):
     def __init__(self, bus: Device[Bus]) -> None:
         super().__init__(bus)
-        self.name = bus.name
+        self.cleared: dict[str, Position] = {}  # how far each absence check has found nothing
         self.repeaters: dict[tuple[int, bool], Repeater] = {}
         self.closed = False
         self.sending = threading.Lock()  # for `repeaters` and `closed`
         self.reading = threading.Lock()  # for `position`; never held while waiting
         self._forbidden: Sequence[Matcher] = ()
-        self._watched = Position()
+        self._watched = self._watched_from = Position()
         self._watching = threading.Lock()
 
     @property
@@ -34,9 +35,18 @@ class BusSession(CaptureSession):
         with self.reading:
             self.position = max(self.position, end)
 
-    def forbid(self, matchers: Sequence[Matcher]) -> None:
+    def forbid(self, matchers: Sequence[Matcher], already_active: bool) -> None:
         with self._watching:
-            self._forbidden, self._watched = matchers, self.position
+            if not already_active:
+                self._forbidden = matchers
+                self._watched = self._watched_from = self.position
+            elif matchers and _written(matchers) != _written(self._forbidden):
+                raise already_open(self.name)
+
+    def watched(self) -> dict[str, Any] | None:
+        """What `replay_watch` needs, if there is a fail_on."""
+        span = {"start": list(self._watched_from), "end": list(self._watched)}
+        return {**span, "fail_on": _written(self._forbidden)} if self._forbidden else None
 
     def watch(self) -> None:
         """Raise for what has been recorded by now that fails a run."""
@@ -84,6 +94,27 @@ class BusSession(CaptureSession):
             self.closed = True
             for repeater in self.repeaters.values():
                 repeater.stop()
+
+
+def _written(matchers: Sequence[Matcher]) -> list[dict[str, Any]]:
+    return [{"comparator": each.comparator.written(), **each.basis()} for each in matchers]
+
+
+def replay_watch(_step: object, result: Mapping[str, Any], journal: Journal) -> bool:
+    if (judged := result.get("judged")) is None:
+        return True
+    matchers = [
+        Matcher.recorded(structure(each["comparator"], Comparator), each)
+        for each in judged["fail_on"]
+    ]
+    try:
+        for record in judged_records(journal, judged):
+            require_whole(record, "")
+            if any(forbidden(record, matcher) for matcher in matchers):
+                return False
+    except HilError:
+        return False
+    return True
 
 
 def forbidden(record: Record, matcher: Matcher) -> tuple[Frame, Finding] | None:

@@ -12,8 +12,9 @@ from decimal import Decimal
 
 import attrs
 
-from hilgate_can.arguments import Value, wrong_argument
+from hilgate_can.arguments import Value
 from hilgate_sdk import suggest
+from hilgate_sdk.arguments import wrong_argument
 
 _FLOATS = {16: ">e", 32: ">f", 64: ">d"}
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import time
 from typing import Any
 
 import attrs
@@ -10,8 +11,8 @@ import attrs
 from hilgate_can.arguments import BUS, Comparator, OnBus, settings
 from hilgate_can.dbc import Dbc, dbc_of
 from hilgate_can.matching import Matcher
-from hilgate_can.records import Following, between, count, frame_of, show
-from hilgate_can.session import BusSession, session_of
+from hilgate_can.records import Following, count, frame_of, show
+from hilgate_can.session import BusSession, replay_watch, session_of
 from hilgate_sdk import (
     Bus,
     Call,
@@ -24,17 +25,18 @@ from hilgate_sdk import (
     Position,
     Result,
     field,
+    now,
     operation,
 )
 from hilgate_sdk.can import BUS_STATES, BusConfig
-from hilgate_sdk.notes import halted_causes
-from hilgate_sdk.sessions import device_lost
+from hilgate_sdk.sessions import already_open, between, device_lost, silence_causes
 from hilgate_sdk.text import json_ready
 
 DEFAULT_FRAMES = 128
 MAX_FRAMES = 10_000
 MAX_WAIT_S = 60.0
 UNTIL_WAIT_S = 10.0
+QUEUE_POLL_S = 0.2
 
 
 @operation(command=Command("can-buses", "hilgate can-buses"))
@@ -65,7 +67,24 @@ class Start(OnBus):
     clear_rx_queue: bool = field("Skip what has come so far.", True)
 
 
-@operation(Start, uses=BUS, session="starts")
+def connect(call: Call, bus: Device[Bus]) -> None:
+    """A participant's lease is not the adapter's, so it queues for that one here."""
+    give_up_at = now() + call.wait_s
+    while not bus.is_open:
+        try:
+            bus.connect()
+        except HilError as error:
+            if error.error_type != "device_busy" or "/" not in bus.name:
+                raise
+            if error.summary.startswith(f"{bus.name} is held"):
+                error.error_type = "can_participant_busy"
+                raise
+            if now() >= give_up_at:
+                raise
+            call.deadline.sleep(QUEUE_POLL_S)
+
+
+@operation(Start, uses=BUS, effect="change", session="starts")
 def can_session_start(call: Call, arguments: Start) -> Result:
     """Open a CAN bus. All it carries is captured until can_session_stop."""
     bus = arguments.bus(call)
@@ -73,14 +92,8 @@ def can_session_start(call: Call, arguments: Start) -> Result:
         running = bus.session(BusSession)
         if running and running.capture.failure:
             raise device_lost(bus.name, f"{running.capture.failure}; stop its session first")
-        try:
-            session = running or BusSession(bus)
-        except HilError as error:
-            if error.error_type == "device_busy" and error.summary.startswith(
-                f"{bus.name} is held"
-            ):
-                error.error_type = "can_participant_busy" if "/" in bus.name else error.error_type
-            raise
+        connect(call, bus)
+        session = running or BusSession(bus)
         if not running:
             bus.start_session(session)
     start = session.position
@@ -105,16 +118,21 @@ def _forbidden(call: Call, arguments: Open) -> list[Matcher]:
     return [Matcher.on(call, bus, comparator) for comparator in arguments.fail_on]
 
 
-@operation(Open, uses=BUS, tool=False, action="can_open", session="starts", check=_forbidden)
+def _check_open(call: Call, arguments: Open) -> None:
+    if _forbidden(call, arguments) and (bus := arguments.bus(call)).session(BusSession):
+        raise already_open(bus.name)
+
+
+@operation(Open, uses=BUS, tool=False, action="can_open", session="starts", check=_check_open)
 def can_open(call: Call, arguments: Open) -> Result:
     """Open a CAN bus, and capture all that it carries."""
     forbidden = _forbidden(call, arguments)
     result = can_session_start.run(call, arguments)
-    session_of(arguments.bus(call)).forbid(forbidden)
+    session_of(arguments.bus(call)).forbid(forbidden, result["already_active"])
     return result
 
 
-@operation(OnBus, uses=BUS, session="ends")
+@operation(OnBus, uses=BUS, effect="change")
 def can_session_stop(call: Call, arguments: OnBus) -> Result:
     """Close a CAN bus, which ends periodic sending too."""
     bus = arguments.bus(call)
@@ -127,15 +145,21 @@ def can_session_stop(call: Call, arguments: OnBus) -> Result:
     return result
 
 
-@operation(OnBus, uses=BUS, tool=False, action="can_close", session="ends")
+@operation(OnBus, uses=BUS, tool=False, action="can_close", session="ends", replay=replay_watch)
 def can_close(call: Call, arguments: OnBus) -> Result:
     """Close a CAN bus. It fails if anything that fails a run has happened up to then."""
-    bus = arguments.bus(call)
+    bus, judged = arguments.bus(call), None
     try:
         if session := bus.session(BusSession):
+            if session.watched():
+                time.sleep(session.capture.settle_s)  # the last frames are still on their way
             session.check(bus)
+            if judged := session.watched():
+                session.require_has_run(call)
     finally:
         result = can_session_stop.run(call, arguments)
+    if judged:
+        result["judged"] = judged
     return result
 
 
@@ -222,7 +246,7 @@ def can_read(call: Call, arguments: Read) -> Result:
     if ids:
         result |= {"until_matched": matched is not None, "matched_id": matched}
         if matched is None:
-            call.warnings += halted_causes(call, settings(bus).debugger)
+            call.warnings += silence_causes(call, settings(bus).debugger)
     call.warnings += filter(None, [session.stopped_by_itself()])
     return result
 

@@ -15,7 +15,7 @@ from hilgate_can.matching import Matcher
 from hilgate_can.records import Following, judged_records
 from hilgate_can.sending import WRITE, build_frame
 from hilgate_can.session import BusSession, session_of
-from hilgate_can.traffic import Read, can_read
+from hilgate_can.traffic import Read, can_read, connect
 from hilgate_sdk import (
     Bus,
     Call,
@@ -31,10 +31,10 @@ from hilgate_sdk import (
     now,
     operation,
 )
+from hilgate_sdk.arguments import MAX_STEP_S
 from hilgate_sdk.comparators import Range, Timed
-from hilgate_sdk.notes import halted_causes
+from hilgate_sdk.sessions import silence_causes
 
-MAX_STEP_S = 86_400
 A = TypeVar("A")
 Judged = Mapping[str, Any]
 
@@ -45,7 +45,13 @@ def _matcher(call: Call, step: Any) -> Matcher:
 
 @contextlib.contextmanager
 def _judging(
-    call: Call, bus: Device[Bus], matcher: Matcher, start: Position, seconds: float, **facts: Any
+    call: Call,
+    bus: Device[Bus],
+    matcher: Matcher,
+    start: Position,
+    seconds: float,
+    consumes: bool = True,
+    **facts: Any,
 ) -> Iterator[tuple[Following, dict[str, Any]]]:
     """Yields the records, and the result's fields. A failure gets the same evidence."""
     capture, session = bus.capture, bus.session(BusSession)
@@ -59,15 +65,16 @@ def _judging(
         # What cut the step short, such as fail_on, is no verdict on its own stretch.
         decided = isinstance(error, Unmet) and error.error_type != "fail_on_matched"
         if decided and "frame" not in fields:
-            error.causes[:0] = halted_causes(call, settings(bus).debugger)
+            error.causes[:0] = silence_causes(call, settings(bus).debugger)
         raise
     finally:
         fields["comparator"] = matcher.comparator.written()
         fields["log_path"] = capture.log_path
         if decided:
             fields["judged"] = {**records.span(), **facts, **matcher.basis()}
-    if session:
+    if session and consumes:
         session.consume(records.end)
+        session.answered = True
 
 
 def _replay(
@@ -120,6 +127,7 @@ def can_exchange(call: Call, step: Exchange) -> Result:
     """Send one CAN frame and wait for the reply that matches. Needs no session."""
     bus, frame, matcher = step.bus(call), build_frame(call, step), _matcher(call, step)
     with bus.exclusive():
+        connect(call, bus)
         start = bus.capture.journal.end
         bus.driver.send(frame)
     request = frame.encode()
@@ -195,15 +203,22 @@ class Absent(Watch):
     replay=_replay(lambda _step, records, matcher, _judged: judging.absent(records, "", matcher)),
 )
 def can_absent(call: Call, step: Absent) -> Result:
-    """Pass if no CAN frame meets the comparator, among the unread ones and for a time."""
+    """Pass if no CAN frame meets the comparator, among the unread ones and for a time.
+
+    Consumes nothing.
+    """
     bus, matcher = step.bus(call), _matcher(call, step)
     session = session_of(bus)
+    session.require_running(call)
     if step.clear_rx_queue:
         session.skip_backlog()
+    key = repr((step.comparator, matcher.dbc_sha256))
+    start = max(session.absence_start(call), session.cleared.get(key, Position()))
     seconds = step.duration_s + session.capture.settle_s  # the last frames are still on their way
-    with _judging(call, bus, matcher, session.fresh, seconds) as (records, fields):
+    with _judging(call, bus, matcher, start, seconds, consumes=False) as (records, fields):
         judging.absent(records, bus.name, matcher)
         session.check(bus)
+    session.cleared[key] = records.end
     return Result(f"No {matcher} came in {step.duration_s:g} s.", **fields)
 
 

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import inspect
 import re
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
-from hilgate_sdk import Found, Invalid, field, suggest
+from hilgate_sdk import Found, Frame, Invalid, field, now, suggest
 from hilgate_sdk.can import BusConfig, listen_only_refused
 from hilgate_sdk.can_adapters import PythonCanBus, unusable
 from hilgate_sdk.ports import port_key
 
+if TYPE_CHECKING:
+    import can
+
+COUNT_EVERY_S = 0.05
 _ON_SERIAL_PORTS = ("slcan", "serial", "seeedstudio", "robotell")
 _LISTED_BY_THEIR_DRIVERS = ("kvaser", "vector", "ixxat")
 _UNFIT = {
@@ -98,6 +103,29 @@ class CanAdapter(PythonCanBus):
         if "fd" not in known and "protocol" not in known:
             raise unusable(f"python-can has no CAN FD for {config.interface}.")
         return {**arguments, "fd": True, "data_bitrate": data_rate}
+
+    def confirm(self) -> None:
+        self._overruns, self._counted_at = self._count_overruns(), now()
+
+    def error_name(self, message: can.Message) -> str:
+        if self.config.interface == "gs_usb":
+            return self.linux_error_name(message)
+        return super().error_name(message)
+
+    def fetch(self, wait_s: float) -> Sequence[Frame]:
+        frames = super().fetch(wait_s)
+        if self._overruns is not None and now() - self._counted_at >= COUNT_EVERY_S:
+            count, self._counted_at = self._count_overruns(), now()
+            if count and count > self._overruns:
+                self._overruns = count
+                self.missed("the adapter's receive buffer overflowed")
+        return frames
+
+    def _count_overruns(self) -> int | None:
+        """None where the driver does not count them. Kvaser's does."""
+        with contextlib.suppress(Exception):
+            return int(self.bus.get_stats().overruns)  # type: ignore[attr-defined]
+        return None
 
     def _known_arguments(self) -> set[str]:
         """Some interfaces take theirs from **kwargs, and name them only in a docstring."""

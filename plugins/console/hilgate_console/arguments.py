@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import re
 from typing import TYPE_CHECKING
 
 import attrs
 
 from hilgate_console.comparator import Comparator
-from hilgate_sdk import Call, Device, Invalid, Misuse, Transport, TransportConfig, Uses, field
+from hilgate_sdk import Call, Device, Invalid, Transport, TransportConfig, Uses, field
+from hilgate_sdk.arguments import MAX_STEP_S, parse_hex, wrong_argument
 from hilgate_sdk.comparators import Timed
 
 if TYPE_CHECKING:
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
 
 PORT = Uses(Transport, "port_id")
 WRITE = ("allow_write",)
-MAX_STEP_S = 86400
 REPLY_S = 5.0
 _LINE_ENDINGS = {"lf": "\n", "cr": "\r", "crlf": "\r\n", "none": ""}
 
@@ -59,8 +58,7 @@ class Message(OnPort):
             if 0 < len(data) <= config.max_write_bytes:
                 return data
             problem = f"has {len(data)} bytes; {port.name} takes 1 to {config.max_write_bytes}"
-        hint = "Correct the argument; nothing was sent."
-        raise Misuse("invalid_argument", f"{key} {problem}.", [hint], field=key)
+        raise wrong_argument(key, problem)
 
 
 @attrs.frozen(kw_only=True, slots=False)
@@ -107,7 +105,4 @@ def line_ending(config: TransportConfig) -> str:
 
 
 def _from_hex(written: str) -> bytes:
-    try:
-        return bytes.fromhex(re.sub(r"\b0[xX]|[\s,:]", "", written))
-    except ValueError:
-        raise Invalid("must be pairs of hex digits, as in 0a ff", "hex") from None
+    return parse_hex(written, "hex", prefixes=True)

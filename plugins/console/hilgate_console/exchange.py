@@ -8,7 +8,8 @@ import attrs
 
 from hilgate_console.arguments import PORT, WRITE, Request
 from hilgate_console.comparator import Comparator
-from hilgate_sdk import Call, Command, Driver, HilError, Misuse, Result, Stream, field, operation
+from hilgate_sdk import Call, Command, Driver, HilError, Result, Stream, field, operation
+from hilgate_sdk.arguments import wrong_argument
 from hilgate_sdk.comparators import Range
 
 
@@ -73,7 +74,7 @@ def exchange(call: Call, arguments: Exchange) -> Result:
     """Send one message and wait for its reply, on a serial, RTT or CAN device."""
     device = call.device(Driver, arguments.device)
     if not device.supports(Stream):
-        raise _misuse("device", f"{device.name} is no serial, RTT or CAN device")
+        raise wrong_argument("device", f"{device.name} is no serial, RTT or CAN device")
     timing = {"timeout_s": arguments.timeout_s, "within_ms": arguments.within_ms}
     claim = {"pattern": arguments.pattern, "range": arguments.range}
     if device.kind == "can":
@@ -87,7 +88,7 @@ def exchange(call: Call, arguments: Exchange) -> Result:
 def _for_can(arguments: Exchange, claim: dict[str, Any]) -> dict[str, Any]:
     for key in ("hex", "equals", "expect_hex", "allow_echo"):
         if getattr(arguments, key) is not None:
-            raise _misuse(key, "is for a serial port; write a CAN frame as ID#DATA")
+            raise wrong_argument(key, "is for a serial port; write a CAN frame as ID#DATA")
     frame_id, extended, data = _frame(arguments.message, "message")
     reply_id, reply_extended, reply = _frame(arguments.expect, "expect")
     return {
@@ -105,13 +106,8 @@ def _frame(written: str | None, key: str) -> tuple[int, bool, str | None]:
     try:
         return int(name, 16), len(name) == 8, data.replace(".", "") if separator else None
     except ValueError:
-        raise _misuse(key, "must be a CAN frame in hex, such as 123#0aff") from None
+        raise wrong_argument(key, "must be a CAN frame in hex, such as 123#0aff") from None
 
 
 def _given(fields: dict[str, Any], **more: Any) -> dict[str, Any]:
     return {key: value for key, value in (fields | more).items() if value is not None}
-
-
-def _misuse(key: str, problem: str) -> Misuse:
-    hint = "Correct the argument; nothing was sent."
-    return Misuse("invalid_argument", f"{key}: {problem}.", [hint], field=key)

@@ -6,10 +6,9 @@ import re
 from typing import Any
 
 from hilgate_console.search import Match
-from hilgate_console.transcript import Transcript
+from hilgate_console.transcript import UNHEARD, Transcript
 from hilgate_console.verdicts import Scan
-from hilgate_sdk import Call, Unmet
-from hilgate_sdk.notes import halted_causes
+from hilgate_sdk import Call, Unmet, sessions
 
 SHOWN = 200
 
@@ -48,7 +47,7 @@ def line_of(transcript: Transcript, match: Match) -> str:
 
 def silence_causes(call: Call, debugger: str | None) -> list[str]:
     return [
-        *halted_causes(call, debugger),
+        *sessions.silence_causes(call, debugger),
         "The firmware printed it before the port was open, or hangs: reset with the port open.",
         "This is the wrong port, or its wiring is: check the config and the cables.",
     ]
@@ -57,7 +56,9 @@ def silence_causes(call: Call, debugger: str | None) -> list[str]:
 def unmet(call: Call, scan: Scan, error_type: str, seconds: float, debugger: str | None) -> Unmet:
     [search], transcript = scan.searches, scan.transcript
     fields = {"expected": str(search.comparator), **received_tail(transcript)}
-    causes = [*halted_causes(call, debugger)]
+    causes = sessions.silence_causes(call, debugger)
+    if scan.place.tail == UNHEARD:
+        causes.append("The port opened within the first line: open it before the reset.")
     hint = "The firmware prints something else, or later: read the log, then fix it or the step."
     if miss := scan.unfinished:
         told = "was incomplete at the deadline"

@@ -14,17 +14,20 @@ from hilgate_console.transcript import Dialect, Place
 from hilgate_console.verdicts import Scan
 from hilgate_console.watch import Watch
 from hilgate_sdk import Call, Expired, HilError, Journal, Position, Result, Unmet, now
-from hilgate_sdk.notes import halted_causes
 
 GRACE_S = 0.1  # for a match that the end of an absence check cuts in two
 
 
-def expect(call: Call, console: Console, step: Expectation, error_type: str) -> Result:
+def expect(
+    call: Call, console: Console, step: Expectation, error_type: str, sent: float | None = None
+) -> Result:
     claim, seconds = step.claim, step.seconds
-    stimulus = call.last_stimulus and round(call.last_stimulus, 6)
+    stimulus = sent or (call.last_stimulus and round(call.last_stimulus, 6))
     if stimulus is None:
         step.judge_time(now(), None)  # a bound with nothing to count from is refused at once
     console.skip_to_mark()
+    if step.timed and stimulus and not sent:
+        console.skip_to_time(stimulus)
     deadline = round(now() + seconds, 6)
     scan = Scan(console.name, console.dialect, console.place, [claim], allow_echo=step.allow_echo)
     with _judged(console, scan, deadline=deadline, stimulus=stimulus) as fields:
@@ -49,13 +52,17 @@ def request(call: Call, console: Console, step: Request) -> Result:
     with console.telling(), port.exclusive():
         start = console.journal.end
         port.driver.send(data)
-    console.skip_to_send(start)
-    return expect(call, console, step, "comparator_unmet")
+    return expect(call, console, step, "comparator_unmet", console.skip_to_send(start))
 
 
 def absent(call: Call, console: Console, step: Absence) -> Result:
-    console.skip_to_mark()
-    scan = _absence_scan(console.name, console.dialect, console.place, step)
+    port, key = step.port(call), (step.comparator, step.allow_echo)
+    console.require_running(call)
+    console.require_hearing(port)
+    console.capture.sync()
+    console.consume(console.absence_start(call))
+    place = max(console.place, console.cleared.get(key, console.place), key=lambda p: p.position)
+    scan = _absence_scan(console.name, console.dialect, place, step)
     transcript = scan.transcript
     with _judged(console, scan) as fields:
 
@@ -74,8 +81,9 @@ def absent(call: Call, console: Console, step: Absence) -> Result:
                 ["The firmware printed what it must not: read the log around that line."],
                 expected=f"not {step.comparator}",
             )
-    if not transcript.received:
-        call.warnings += halted_causes(call, console.debugger)
+        console.require_hearing(port)
+    # A repeat of this check then has only the new output to search.
+    console.cleared[key] = console.transcribe(place, transcript.position, scan.decided).place()
     summary = (
         f"In {step.duration_s:g} s and {transcript.received} bytes, {step.comparator} never came."
     )

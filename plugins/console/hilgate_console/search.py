@@ -10,7 +10,7 @@ import regex
 
 from hilgate_console.comparator import Comparator
 from hilgate_console.patterns import UNKNOWN
-from hilgate_console.transcript import Transcript
+from hilgate_console.transcript import UNHEARD, Transcript
 from hilgate_sdk import HilError
 from hilgate_sdk.comparators import PATTERN_TIMEOUT_S, pattern_too_slow
 
@@ -92,8 +92,9 @@ class Search:
         value, incomplete = None, False
         if comparator.range and found[1]:
             start, end = found.span(1)
-            # The rest of a number whose start an earlier step took is no value.
-            cut = base + start == self.transcript.origin and text[start - 1 : start + 1].isdigit()
+            # The rest of a number whose start an earlier step took, or nobody heard, is no value.
+            seam = text[start - 1 : start + 1].replace(UNHEARD, "0")
+            cut = base + start == self.transcript.origin and seam.isdigit()
             value = None if cut and not comparator.hex else comparator.number(found[1])
             incomplete = ended and bool(_NUMBER_GOES_ON.fullmatch(text, end))
         return Match(base + found.start(), base + found.end(), found[0], value, incomplete)
@@ -105,7 +106,7 @@ class Search:
 
         def distance(miss: Match) -> float:
             value = miss.value
-            return float("inf") if value is None else max(bounds.min - value, value - bounds.max)
+            return float("inf") if value is None else bounds.distance(value)
 
         if self.nearest is None or distance(match) < distance(self.nearest):
             self.nearest = match

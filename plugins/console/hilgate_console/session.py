@@ -11,9 +11,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from hilgate_console.tape import Piece, Tape
-from hilgate_console.transcript import Dialect, Place, Transcript
+from hilgate_console.transcript import UNHEARD, Dialect, Place, Transcript
 from hilgate_console.watch import Watch
 from hilgate_sdk import Call, Device, HilError, Position, Transport, now
+from hilgate_sdk.ports import Lookback, Searching
 from hilgate_sdk.sessions import CaptureSession, data_lost, device_lost
 
 WAKE_S = 0.05  # how soon a wait sees that it is cancelled
@@ -27,15 +28,32 @@ class Consumed(NamedTuple):
 class Console(CaptureSession):
     def __init__(self, device: Device[Transport], fail_on: Sequence[str] = ()) -> None:
         super().__init__(device)
-        self.name, self.journal = device.name, self.capture.journal
-        self.debugger: str | None = device.config.debugger
+        self.journal, self.fail_on = self.capture.journal, tuple(fail_on)
         self.dialect = Dialect(device.config.encoding, device.config.prompt)
         self.place, self.tape = Place(), Tape(self.journal)
         self.decoder = codecs.getincrementaldecoder(self.dialect.encoding)("replace")
         self.watch = Watch(self.name, self.dialect, self.journal, fail_on) if fail_on else None
+        self.cleared: dict[object, Place] = {}  # how far each absence check has found nothing
         self._consumed = 0
         self._moving = threading.Lock()  # never held while waiting
         self._told = False  # whether closing has nothing new to report
+        # Bytes that come before this time may be the rest of a line that began unheard.
+        self._doubt_until = now() + self.capture.settle_s if self.capture.settle_s else None
+        if device.supports(Lookback) and (before := device.able(Lookback).before_opening()):
+            transcript = Transcript(self.dialect, self.place)
+            transcript.feed(Piece("rx", 0.0, before, Position()))
+            self.place, self._doubt_until = transcript.place(), None
+
+    def find_first_line(self) -> None:
+        """A line starts at the first byte only if the port was quiet for a moment before it."""
+        with self._moving:
+            until, self._doubt_until = self._doubt_until, None
+            if until is not None and not self.journal.last_mark.record:
+                time.sleep(max(0.0, until - now()))
+                self.capture.sync()
+                first = next(self.tape.pieces(Position(), self.journal.end, until, 1), None)
+                if first and first.kind == "rx":
+                    self.place = self.place._replace(tail=UNHEARD)
 
     @property
     def unread(self) -> int:
@@ -45,12 +63,11 @@ class Console(CaptureSession):
         self, end: Position, limit: float = math.inf, *, keep: bool = False, answered: bool = False
     ) -> Consumed:
         """Move on to `end`, or by `limit` received bytes if that is nearer."""
+        self.find_first_line()
         with self._moving:
-            transcript, kept = Transcript(self.dialect, self.place), []
-            for piece in self.tape.pieces(self.place.position, end, limit=limit):
-                transcript.forget_before(transcript.end)
-                transcript.feed(piece)
-                kept += [piece.data] if keep and piece.kind == "rx" else []
+            kept: list[bytes] = []
+            transcript = self.transcribe(self.place, end, limit, kept if keep else None)
+            self.answered |= answered
             if answered:  # so any echo has had its turn, and the next send replaces these
                 for sent in transcript.echo.sent:
                     sent.time = 0.0
@@ -60,20 +77,47 @@ class Console(CaptureSession):
             self._consumed += transcript.received
         return Consumed(transcript.received, b"".join(kept))
 
+    def transcribe(
+        self, place: Place, end: Position, limit: float, kept: list[bytes] | None = None
+    ) -> Transcript:
+        transcript = Transcript(self.dialect, place)
+        for piece in self.tape.pieces(place.position, end, limit=limit):
+            transcript.forget_before(transcript.end)
+            transcript.feed(piece)
+            if kept is not None and piece.kind == "rx":
+                kept.append(piece.data)
+        return transcript
+
     def skip_backlog(self) -> None:
         super().skip_backlog()
         self.consume(self.position)
 
     def skip_to_mark(self) -> int:
         """Pass what came before the last reset or flash. Returns how many bytes that was."""
+        self.find_first_line()
         self.capture.sync()
         mark = self.journal.last_mark
         return self.consume(mark).size if mark > self.position else 0
 
-    def skip_to_send(self, start: Position) -> None:
-        """Pass all before the first send that follows `start`."""
-        sends = (p.end for p in self.tape.pieces(start, self.journal.end) if p.kind == "tx")
-        self.consume(next(sends, start))
+    def skip_to_send(self, start: Position) -> float:
+        """Pass all before the first send that follows `start`. Returns the time of that."""
+        sends = (p for p in self.tape.pieces(start, self.journal.end) if p.kind == "tx")
+        send = next(sends, Piece("tx", now(), b"", start))
+        self.consume(send.end)
+        return send.time
+
+    def skip_to_time(self, moment: float) -> None:
+        end = self.position
+        for piece in self.tape.pieces(end, self.journal.end, moment):
+            end = piece.end
+        self.consume(end)
+
+    def require_hearing(self, device: Device[Any]) -> None:
+        """Raise unless the port would have heard the board."""
+        if device.supports(Searching) and (reason := device.able(Searching).deafness()):
+            summary = f"{self.name} cannot hear the board, so its silence proves nothing: {reason}."
+            hint = "Flash firmware that sets the port up as it starts, or correct the config."
+            raise HilError("port_deaf", summary, [hint], device=self.name)
 
     def follow(
         self, call: Call, start: Position, deadline: float, *, drain: bool = False
@@ -132,6 +176,9 @@ class Console(CaptureSession):
             time.sleep(self.capture.settle_s)
         self.check(device)
         with self.telling():
+            if self.watch:
+                self.require_hearing(device)
+                self.capture.sync()
             self.check_watch(ended=True)
 
     def close(self, device: Device[Any]) -> None:

@@ -10,7 +10,8 @@ import attrs
 from hilgate_console import tools
 from hilgate_console.arguments import PORT, WRITE, Absence, Expectation, OnPort, Request
 from hilgate_console.comparator import Comparator
-from hilgate_sdk import Call, HilError, Invalid, Journal, Result, Session, field, operation
+from hilgate_sdk import Call, Invalid, Journal, Result, Session, field, operation
+from hilgate_sdk.sessions import already_open
 
 
 def _replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
@@ -38,8 +39,7 @@ class Open(OnPort):
 def _check_open(call: Call, step: Open) -> None:
     port = step.port(call)
     if step.fail_on and port.session(Session):
-        summary = f"{port.name} is already open, and fail_on must see it from the start."
-        raise HilError("session_already_active", summary, ["Stop it first, with com_session_stop."])
+        raise already_open(port.name)
 
 
 @operation(Open, uses=PORT, tool=False, action="uart_open", session="starts", check=_check_open)
@@ -56,7 +56,9 @@ def uart_close(call: Call, step: OnPort) -> Result:
     fields: dict[str, Any] = {"log_path": console.capture.log_path}
     try:
         console.check_finally(port)
-        fields |= {"judged": console.watch.judged} if console.watch else {}
+        if console.watch:
+            console.require_has_run(call)
+            fields["judged"] = console.watch.judged
     finally:
         port.end_session()
     return Result(f"{port.name} is closed.", **fields)

@@ -10,6 +10,7 @@ import attrs
 from hilgate_console.arguments import PORT, WRITE, Message, OnPort
 from hilgate_console.comparator import Comparator
 from hilgate_sdk import Call, Command, Device, Invalid, Result, Transport, field, operation
+from hilgate_sdk.sessions import already_open
 
 if TYPE_CHECKING:
     from hilgate_console.session import Console
@@ -53,14 +54,16 @@ def start(
             port.end_session()
             console = None
         already_active = console is not None
-        if console is None or fail_on:
+        if console is None:
             port.start_session(console := Console(port, fail_on))
+        elif fail_on and tuple(fail_on) != console.fail_on:  # a repeat opens it again alike
+            raise already_open(port.name)
     if clear:
         console.skip_backlog()
     return console, already_active
 
 
-@operation(Start, uses=PORT, session="starts")
+@operation(Start, uses=PORT, effect="change", session="starts")
 def com_session_start(call: Call, arguments: Start) -> Result:
     """Open a serial port and capture all that it receives. Do this before the reset."""
     console, already_active = start(arguments.port(call), arguments.clear_buffer)
@@ -73,7 +76,7 @@ def com_session_start(call: Call, arguments: Start) -> Result:
     return Result(f"{console.name} is open.", already_active=already_active, session=session)
 
 
-@operation(OnPort, uses=PORT)
+@operation(OnPort, uses=PORT, effect="change")
 def com_session_stop(call: Call, arguments: OnPort) -> Result:
     """Close a serial port."""
     port = arguments.port(call)

@@ -13,6 +13,7 @@ from hilgate_sdk import Position
 
 LOOKBEHIND = 512
 KEPT = 8192
+UNHEARD = "\x1a"  # stands for the start of a line that the port opened in
 ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|[()][0-~]|[78=>c])")
 UNFINISHED_ESCAPE = re.compile(r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}|[()])?\Z")
 

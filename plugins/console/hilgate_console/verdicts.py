@@ -34,6 +34,7 @@ class Scan:
             for each in comparators
         ]
         self.unfinished: Match | None = None
+        self.decided = 0  # the received bytes in which `absent` found that no match starts
 
     def feed(self, piece: Piece) -> Finding | None:
         """Of the matches that this piece decides, the one that ends first."""
@@ -78,8 +79,11 @@ class Scan:
         while any(search.offset < end for search in self.searches):
             following = next(more, None)
             found = self._watch(following) if following else self.first(ended=True)
+            if found and found[1].start < end:
+                return found
             if found or not following:
-                return found if found and found[1].start < end else None
+                break
+        self.decided = self.transcript.bytes_up_to(min(end, *(s.offset for s in self.searches)))
         return None
 
     def last_piece(self, tape: Tape, match: Match) -> Piece:

@@ -40,7 +40,7 @@ class _Outcome:
 
 def run(call: Call, arguments: Check) -> Result:
     variant, conditions = _conditions(call, arguments)
-    target = Target(call, arguments.debugger_id, arguments.image_path)
+    target = Target(call, arguments.debugger_id, arguments.image_path, verdict=True)
     for condition in conditions:
         if condition.symbol:
             target.require_allowed(parse(condition.symbol))
@@ -112,6 +112,8 @@ def _read(target: Target, condition: Condition) -> tuple[Place, bytes]:
 def _compare(target: Target, outcome: _Outcome) -> None:
     if expected := outcome.condition.expected:
         place, data = _read(target, outcome.condition)
+        if not outcome.condition.register:
+            target.require_current("It", place.address)
         verdict = judge(expected, place.shape, data, place.order)
         named = Display(place.order).show(place.shape, data) if place.shape.names else None
         outcome.value = named or verdict.value

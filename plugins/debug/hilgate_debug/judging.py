@@ -9,6 +9,7 @@ from hilgate_debug.arguments import Expected
 from hilgate_debug.names import hint_for
 from hilgate_debug.shapes import ByteOrder, Shape, integer, number, text
 from hilgate_sdk import HilError, Invalid, Misuse, structure
+from hilgate_sdk.arguments import wrong_argument
 from hilgate_sdk.comparators import NumberComparator
 
 
@@ -31,9 +32,7 @@ def as_number(shape: Shape, typed: str | float, field: str) -> int | float:
         fault = error.problems[0].message
         if shape.names:
             fault = f"{shape.name} has no value {typed}; {hint_for(typed, shape.names)}"
-        raise Misuse(
-            "invalid_argument", f"{field}: {fault}", ["Correct it."], field=field
-        ) from None
+        raise wrong_argument(field, fault) from None
 
 
 def judge(expected: Expected, shape: Shape, data: bytes, order: ByteOrder) -> Verdict:

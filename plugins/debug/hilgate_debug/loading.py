@@ -11,6 +11,7 @@ from hilgate_debug.target import Target
 from hilgate_debug.writing import permit_write
 from hilgate_sdk import Call, HilError, Region, Result, Segment
 from hilgate_sdk.images import Image, invalid_image, read_image
+from hilgate_sdk.sessions import CaptureSession
 from hilgate_sdk.symbols.elf import Elf
 from hilgate_sdk.symbols.onboard import CHUNK, VTOR, first_difference, remember_loaded
 
@@ -43,6 +44,7 @@ def load(call: Call, arguments: Load) -> Result:
             raise HilError("target_exception", summary, [hint])
         else:
             call.warnings.append("Without allow_reset, the old firmware's peripherals run on.")
+            _mark_captures(target)
         # Or an RTT ring of an earlier run could be read before the start-up code clears it.
         blanks = [Segment(region.start, bytes(region.size)) for region in elf.zeroed]
         _write(target, blanks)
@@ -59,6 +61,14 @@ def load(call: Call, arguments: Load) -> Result:
     size = sum(len(segment.data) for segment in image.segments)
     summary = f"{image.path} runs from RAM, until the next reset."
     return Result(summary, artifact=image.artifact, entry=f"{entry & ~1:#010x}", size_bytes=size)
+
+
+def _mark_captures(target: Target) -> None:
+    """As a reset would, so that the old firmware's output meets no later expectation."""
+    for session in target.call.sessions().values():
+        if isinstance(session, CaptureSession) and session.debugger in (None, target.device.name):
+            target.call.deadline.sleep(session.capture.settle_s)
+            session.capture.note("mark", b"load")
 
 
 def _vector_table(image: Image, elf: Elf) -> tuple[int, int, int] | None:

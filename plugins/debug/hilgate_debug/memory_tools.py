@@ -52,7 +52,7 @@ def check_symbol(call: Call, arguments: ReadSymbol) -> Result:
     return reading.judged_value(call, arguments)
 
 
-@operation(Dump, uses=PROBE, action="dump_memory", check=_check_named)
+@operation(Dump, uses=PROBE, effect="change", action="dump_memory", check=_check_named)
 def debug_dump_symbol_ihex(call: Call, arguments: Dump) -> Result:
     """Save a variable's memory as an Intel HEX file."""
     from hilgate_debug import reading

@@ -51,6 +51,8 @@ def locate(target: Target, text: str) -> Place:
 
         svd = open_svd(target.call.workspace, target.config.svd)
         if peripheral := pick(expression.name, svd.peripherals):
+            # The SVD file is in the workspace, so it could give a permitted name any address.
+            target.require_unrestricted(f"The peripheral {peripheral}")
             return _peripheral(svd, peripheral, expression)
         if expression.name.isupper():
             near = hint_for(expression.name, svd.peripherals)

@@ -13,7 +13,7 @@ from hilgate_debug.expressions import parse
 from hilgate_debug.judging import judge
 from hilgate_debug.places import Place, locate, locate_any, read_place
 from hilgate_debug.shapes import Display, integer
-from hilgate_debug.target import Target
+from hilgate_debug.target import LEFT_OVER, Target
 from hilgate_sdk import OUTPUT, Call, HilError, Refused, Result, Unmet
 from hilgate_sdk.notes import halted_causes
 
@@ -47,6 +47,8 @@ def value(call: Call, arguments: Named) -> Result:
         place = locate(target, arguments.symbol)
         if place.registers is not None:
             return _peripheral(target, arguments.symbol, place)
+        if target.is_left_over(place.address):
+            call.warnings.append(f"{arguments.symbol} {LEFT_OVER}")
         return _value(arguments.symbol, place, _read_value(target, place))
 
 
@@ -95,8 +97,8 @@ def _peripheral(target: Target, symbol: str, place: Place) -> Result:
 
 
 def judged_value(call: Call, arguments: ReadSymbol) -> Result:
-    target = Target(call, arguments.debugger_id, arguments.image_path)
     symbol, expected = arguments.symbol, arguments.comparator
+    target = Target(call, arguments.debugger_id, arguments.image_path, verdict=bool(expected))
     with target.device.exclusive():
         place = locate(target, symbol)
         if arguments.size_bytes not in (None, place.shape.size):
@@ -105,6 +107,8 @@ def judged_value(call: Call, arguments: ReadSymbol) -> Result:
             raise Unmet("symbol_size_mismatch", summary, [hint], **_facts(symbol, place))
         if place.registers is not None and expected is None:
             return _peripheral(target, symbol, place)
+        if expected:
+            target.require_current(symbol, place.address)
         data = _read_value(target, place)
     result = _value(symbol, place, data)
     if expected is None:

@@ -10,6 +10,7 @@ from hilgate_debug.crash import describe
 from hilgate_debug.session import DebugSession
 from hilgate_debug.target import Target
 from hilgate_sdk import HilError, LinkLost, now
+from hilgate_sdk.sessions import BY_A_DEBUGGER
 
 Stop = dict[str, Any]
 FIRST_POLL_S = 0.001
@@ -43,7 +44,7 @@ def record_stop(target: Target, session: DebugSession, otherwise: str) -> Stop:
             key: part for key, part in crash.items() if key not in ("ok", "faulted", "found")
         }
     session.stop = stop
-    target.left_halted("a debugger")
+    target.left_halted(BY_A_DEBUGGER)
     return stop
 
 

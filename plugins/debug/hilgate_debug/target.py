@@ -13,7 +13,8 @@ from hilgate_debug.session import DebugSession
 from hilgate_sdk import Call, Debugging, HilError, Probe, ProbeConfig, now
 from hilgate_sdk.flashed import flashed_elfs
 from hilgate_sdk.images import Image, invalid_image, read_image
-from hilgate_sdk.notes import note_halt
+from hilgate_sdk.notes import Note, note_halt
+from hilgate_sdk.sessions import BY_A_DEBUGGER
 from hilgate_sdk.symbols import onboard
 from hilgate_sdk.symbols.elf import Elf, parsed_elf
 
@@ -22,6 +23,7 @@ TRUSTED_GAP_S = 0.25
 # While reads follow each other, whole comparisons take at most a twentieth of the time.
 TRUSTED_MULTIPLE = 20
 SLOW_PROOF_S = 1.0
+LEFT_OVER = "is left over from before the reset, as the core has been halted since."
 
 
 class _Proof(NamedTuple):
@@ -33,8 +35,17 @@ _proofs: weakref.WeakKeyDictionary[Elf, dict[object, _Proof]] = weakref.WeakKeyD
 
 
 class Target:
-    def __init__(self, call: Call, debugger_id: str | None, image_path: str | None = None) -> None:
-        self.call = call
+    """For a `verdict`, no earlier comparison of flash with the ELF is trusted."""
+
+    def __init__(
+        self,
+        call: Call,
+        debugger_id: str | None,
+        image_path: str | None = None,
+        *,
+        verdict: bool = False,
+    ) -> None:
+        self.call, self._verdict = call, verdict
         self.device = call.device(Probe, debugger_id)
         self.config: ProbeConfig = self.device.config
         self._image_path = image_path
@@ -93,7 +104,7 @@ class Target:
         last = proofs.pop(board, None)
         # A flash of ours makes the board's ELFs forgotten, but not one that the caller names.
         recent = last and started < last.last_used + TRUSTED_GAP_S and not self._image_path
-        if last and recent and started < last.renew_at:
+        if last and recent and started < last.renew_at and not self._verdict:
             onboard.require_on_board(elf, onboard.landmarks(elf), self.read)
             renew_at = last.renew_at
         else:
@@ -142,6 +153,22 @@ class Target:
     def require_size(self, size: int) -> None:
         if size > self.config.max_dump_size_bytes:
             raise self.closed(f"Access to {size} bytes at once", "max_dump_size_bytes")
+
+    def is_left_over(self, address: int) -> bool:
+        """RAM outlasts a reset or flash, so until the core has run, it is the last run's."""
+        return self._waits_at_reset and any(elf.initialises(address) for elf in self.elfs)
+
+    def require_current(self, name: str, address: int) -> None:
+        if self.is_left_over(address):
+            hint = "Start the firmware first: reset it, use reset_after_flash, or run it to main."
+            raise HilError("target_halted", f"{name} {LEFT_OVER}", [hint])
+
+    @functools.cached_property
+    def _waits_at_reset(self) -> bool:
+        reason = Note(self.state_dir, self.device.name, "halted").read()
+        if not reason or self.device.driver.state() == "running":
+            return False
+        return reason != BY_A_DEBUGGER or any(elf.starts_at(self.pc()) for elf in self.elfs)
 
     def left_halted(self, reason: str | None) -> None:
         note_halt(self.call, self.device.name, reason)

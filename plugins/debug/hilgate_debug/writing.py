@@ -35,7 +35,10 @@ def permit_write(target: Target, address: int, size: int) -> bool:
     if any(region.start < span.end and span.start < region.end for region in flash):
         summary = f"{address:#010x} is in flash, which a memory write never changes."
         raise HilError("memory_write_refused", summary, ["Put it in an image, and flash that."])
-    ram = [region for elf in elfs for region in elf.variables] + [USUAL_RAM] * bool(banks)
+    # Anyone can have an ELF verified, and it may claim a Cortex-M's peripherals as variables.
+    ram = [USUAL_RAM] * bool(banks)
+    for elf in elfs if device.allows("allow_flash") else ():
+        ram += [r for r in elf.variables if r.end <= USUAL_RAM.end or not elf.is_arm]
     if any(region.start <= span.start and span.end <= region.end for region in ram):
         return True
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 from typing import TYPE_CHECKING, cast
 
@@ -20,6 +21,7 @@ from hilgate_sdk import (
     field,
     now,
 )
+from hilgate_sdk.ports import Lookback, Searching
 from hilgate_sdk.symbols import onboard
 
 if TYPE_CHECKING:
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
 
 BUSY_POLL_S = 0.001
 RECHECK_S = 1.0
+LONG_MESSAGE = 128
 
 
 @attrs.frozen(kw_only=True)
@@ -49,7 +52,7 @@ class RttConfig(TransportConfig):
         return self.debugger
 
 
-class Rtt(Transport):
+class Rtt(Transport, Lookback, Searching):
     """It opens with no block to be seen, as it may be opened before the firmware is flashed."""
 
     config_class = RttConfig
@@ -67,7 +70,11 @@ class Rtt(Transport):
         self._mismatch: str | None = None
         self._recheck_at = 0.0
         self._missing_since: float | None = None
-        self._caught_up = False  # whether the last poll emptied the ring
+        self._found_in: list[Elf] | None = None  # what was known when the block was last there
+        self._backlog = False  # whether the ring holds what came before opening
+        self._before = b""
+        self._longest_line = self._line = 0
+        self._dropped = False
         self._early = b""  # taken while a write waited
         self._pause = BUSY_POLL_S
 
@@ -92,6 +99,29 @@ class Rtt(Transport):
             return
         if self._waits_at_reset():
             self._store(ring.descriptor + READ_OFFSET, ring.written)
+        else:
+            self._backlog = True
+            # What was read last is still there, up to where the firmware has come round again.
+            kept = ring.read - ring.written if ring.written < ring.read else ring.read
+            if size := min(kept, LONG_MESSAGE):
+                self._before = self._probe.read_memory(ring.start + ring.read - size, size)
+
+    def before_opening(self) -> bytes:
+        return self._before
+
+    def deafness(self) -> str | None:
+        give_up_at = now() + self.config.find_timeout_s
+        while True:
+            try:
+                self._ring()
+                return None
+            except Unusable as reason:
+                if self._probe.state() == "halted":
+                    # It may be halted in its start-up code, which has just cleared the block.
+                    return None if self._found_in == self._known else str(reason)
+                if now() >= give_up_at:
+                    return str(reason)
+            self.deadline.sleep(self.config.poll_ms / 1000)
 
     def _waits_at_reset(self) -> bool:
         """RAM outlasts a reset, so until the core has run, the ring is that of the run before."""
@@ -100,8 +130,7 @@ class Rtt(Transport):
         if (elf := self._elf) is None:
             return True  # there is no telling, and old output must never pass for new
         pc = self._probe.read_registers(["pc"])["pc"]
-        reset_vector = int.from_bytes(elf.pieces[0].data[4:8], "little")
-        return pc in (elf.entry & ~1, reset_vector & ~1) or not elf.has_code_at(pc)
+        return elf.starts_at(pc) or not elf.has_code_at(pc)
 
     def close(self) -> None:
         self._forget()
@@ -169,10 +198,15 @@ class Rtt(Transport):
 
     def read(self) -> bytes:
         early, self._early = self._early, b""
+        if self._dropped:  # told only now, as what the ring held came before the gap
+            if early:
+                return early
+            self._dropped = False
+            self.host.lost("the RTT ring filled up, and the firmware drops what does not fit")
         try:
             data = self._take()
         except Unusable as reason:
-            self._caught_up = False
+            self._backlog = False
             if self._probe.state() == "halted" or self._missing_since is None:
                 self._missing_since = now()
             elif now() - self._missing_since > self.config.find_timeout_s:
@@ -196,10 +230,23 @@ class Rtt(Transport):
                 self.host.lost("the firmware set up its RTT ring again while that was being read")
                 return b""
             self._store(ring.descriptor + READ_OFFSET, ring.written)
-            if self._caught_up and not after.free and ring.drops_when_full:
-                self.host.lost("the RTT ring filled up, and the firmware drops what does not fit")
-        self._caught_up = True
+            if ring.drops_when_full:
+                self._dropped |= self._may_have_dropped(ring, data) and not self._backlog
+        self._backlog, self._found_in = False, self._known
         return data
+
+    def _may_have_dropped(self, ring: Ring, data: bytes) -> bool:
+        """A message that does not fit is skipped whole, so the ring need not have been full."""
+        lengths = [len(line) + 1 for line in data.split(b"\n")]
+        lengths[0] += self._line
+        self._longest_line, self._line = max(self._longest_line, *lengths), lengths[-1] - 1
+        message = max(min(self._longest_line, ring.size // 2), min(LONG_MESSAGE, ring.size // 4))
+        # The firmware has gone on writing, and had no more room until our offset was stored.
+        meanwhile = 0
+        with contextlib.suppress(Unusable):
+            if (later := self._ring()).read == ring.written:
+                meanwhile = later.pending
+        return ring.free - meanwhile < message
 
     def write(self, data: bytes) -> None:
         if self._elf:

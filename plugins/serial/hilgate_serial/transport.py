@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from hilgate_sdk import Expired, Found, HilError, Host, Transport
-from hilgate_sdk.ports import port_key
+from hilgate_sdk.ports import Lookback, port_key
 from hilgate_serial import finding
 from hilgate_serial.settings import SerialConfig
 
@@ -21,12 +21,14 @@ if TYPE_CHECKING:
     import serial
 
 READ_BYTES = 1 << 16
+MAX_STALE_READS = 64
 WINDOWS_BUFFER_BYTES = 1 << 20
+_FTDI, _FTDI_LATENCY_MS = 0x0403, 16
 _TIOCGICOUNT = 0x545D
 _COUNTERS = struct.Struct("20i")  # Linux's serial_icounter_struct
 
 
-class SerialPort(Transport):
+class SerialPort(Transport, Lookback):
     config_class = SerialConfig
     config: SerialConfig
     _port: serial.Serial
@@ -79,6 +81,9 @@ class SerialPort(Transport):
             exclusive=True,
         )
         port.port, port.dtr, port.rts = path, config.assert_dtr, config.assert_rts
+        self._stale = b""
+        # pyserial would flush the input unseen, and with it the start of the line in progress.
+        vars(port)["_reset_input_buffer"] = lambda: self._discard(vars(port)["fd"])
         try:
             port.open()
         except Exception as error:  # termios.error is no OSError
@@ -93,7 +98,22 @@ class SerialPort(Transport):
         ports = [] if plain_pty else finding.attached()
         self._usb = next((p for p in ports if p.path == path and p.vid), None)
         self.reopens = self._usb is not None
-        self.settle_ms = 0 if plain_pty else Transport.settle_ms
+        self.settle_ms = 0 if plain_pty else Transport.settle_ms + self._lag_ms()
+
+    def _lag_ms(self) -> int:
+        """How long bytes wait before USB's own delay: in the board's UART, and in an FTDI chip."""
+        timer = _FTDI_LATENCY_MS if self._usb and self._usb.vid == _FTDI else 0
+        return timer + int(2000 * self.config.byte_s)
+
+    def _discard(self, descriptor: int) -> None:
+        with contextlib.suppress(BlockingIOError):
+            for _ in range(MAX_STALE_READS):
+                if not (data := os.read(descriptor, READ_BYTES)):
+                    return
+                self._stale = self._stale[-READ_BYTES:] + data
+
+    def before_opening(self) -> bytes:
+        return self._stale
 
     def close(self) -> None:
         self._path = None

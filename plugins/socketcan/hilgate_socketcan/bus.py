@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any
 import attrs
 
 from hilgate_sdk import Declined, Found, Frame, HilError, Invalid, field, now
-from hilgate_sdk.can import BUS_OFF, BusConfig, listen_only_refused
+from hilgate_sdk.can import BusConfig, listen_only_refused
 from hilgate_sdk.can_adapters import PythonCanBus
 
 if TYPE_CHECKING:
@@ -25,11 +25,9 @@ if TYPE_CHECKING:
 INTERFACES = Path("/sys/class/net")
 RECEIVE_BUFFER = 8 << 20
 
-# From Linux's if_arp.h, if.h, socket.h, sock_diag.h and can/error.h.
+# From Linux's if_arp.h, if.h, socket.h and sock_diag.h.
 _ARPHRD_CAN, _IFF_UP, _CAN_MTU = 280, 1, 16
 _SO_RCVBUFFORCE, _SO_MEMINFO, _MEMINFO = 33, 55, struct.Struct("32xI")
-_ERR_CONTROLLER, _ERR_BUS_OFF, _ERR_RESTARTED, _RX_OVERFLOW = 0x04, 0x40, 0x100, 0x01
-_CONTROLLER_STATES = ((0x30, "error_passive"), (0x0C, "error_warning"), (0x40, "error_active"))
 
 
 @attrs.frozen(kw_only=True)
@@ -141,15 +139,7 @@ class SocketCan(PythonCanBus):
         return [min(stamp + offset, latest) for stamp in stamps]
 
     def error_name(self, message: can.Message) -> str:
-        kind = message.arbitration_id
-        status = message.data[1] if kind & _ERR_CONTROLLER and len(message.data) > 1 else 0
-        if status & _RX_OVERFLOW:
-            self.missed("the controller's receive buffer overflowed")
-        if kind & _ERR_BUS_OFF:
-            return BUS_OFF
-        if kind & _ERR_RESTARTED:
-            return "error_active"
-        return next((name for bits, name in _CONTROLLER_STATES if status & bits), "error_frame")
+        return self.linux_error_name(message)
 
     def was_declined(self, error: can.CanError) -> bool:
         # With no code, python-can found the socket full and sent nothing.

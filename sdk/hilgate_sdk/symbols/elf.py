@@ -22,6 +22,7 @@ _FILE = 4
 _KINDS: dict[int, Kind] = {0: "label", 1: "object", 2: "function"}
 # What a compiler adds to a function's statics and to whole copies of a function.
 _SUFFIXES = r"(?:\.(?:\d+|constprop|isra|lto_priv|llvm))*"
+_KEPT_OVER_RESET = re.compile(r"no_?init|uninit|retain|persist|backup|bkp", re.IGNORECASE)
 
 Kind = Literal["label", "object", "function"]
 
@@ -79,6 +80,19 @@ class Elf:
     def variables(self) -> list[Region]:
         """Where the program keeps what it changes."""
         return self._regions(_WRITABLE)
+
+    def initialises(self, address: int) -> bool:
+        """Whether a variable here has its value only once the start-up code has run."""
+        return any(
+            section["sh_flags"] & _WRITABLE
+            and 0 <= address - section["sh_addr"] < section["sh_size"]
+            and not _KEPT_OVER_RESET.search(section.name)
+            for section in self._sections
+        )
+
+    def starts_at(self, address: int) -> bool:
+        reset_vector = int.from_bytes(self.pieces[0].data[4:8], "little")
+        return address in (self.entry & ~1, reset_vector & ~1)
 
     @property
     def zeroed(self) -> list[Region]:

@@ -172,6 +172,24 @@ def test_absence_covers_what_was_not_read(wire, judge):
     assert judge("can_absent", **step, clear_rx_queue=True).ok
 
 
+def test_absence_leaves_its_frames_for_later_steps(wire, judge):
+    wire.send("002#", "003#")
+    first, again = (judge("can_absent", comparator={"id": 1}, duration_s=BRIEF) for _ in range(2))
+    assert again["judged"]["start"] == first["judged"]["end"]
+    assert not judge("can_absent", comparator={"id": 3}, duration_s=BRIEF).ok
+    assert judge("can_expect", comparator={"id": 2}, timeout_s=BRIEF).ok
+
+
+def test_fail_on_is_judged_again_from_the_log(wire, call, project):
+    call("can_session_stop").require()
+    call("can_open", fail_on=[COLD]).require()
+    wire.send("100#0038000000000000")
+    result, replay = call("can_close"), call.bench.operations["can_close"].replay
+    log = (project.root / result["log_path"]).read_bytes()
+    assert replay(None, result, Journal.from_log(log.splitlines()))
+    assert not replay(None, result, Journal.from_log(log.replace(b"#00", b"#ff").splitlines()))
+
+
 def test_a_frame_too_short_to_tell_is_not_absent(wire, judge):
     wire.send("100#ff")
     assert "too few for Outside" in judge("can_absent", comparator=COLD, duration_s=BRIEF).summary
@@ -207,6 +225,7 @@ def test_past_the_capture_limit_loss_is_counted_and_fails_verdicts(wire, connect
 
 
 def test_fail_on_ends_a_wait_and_the_close(wire, call):
+    call("can_session_stop").require()
     call("can_open", fail_on=[{"message": "Climate", "signals": {"Mode": "Off"}}]).require()
     wire.send("100#0000010000000000")
     assert call("can_absent", comparator={"id": 9}, duration_s=BRIEF).ok

@@ -1,9 +1,11 @@
 """python-can's real slcan driver on a pty, and its virtual bus, which has no descriptor."""
 
+import types
 import uuid
 
 import can
 import pytest
+from can.interfaces.virtual import VirtualBus
 
 from hilgate_canadapter.bus import CanAdapter
 from hilgate_sdk import Frame
@@ -106,3 +108,29 @@ def test_two_spellings_of_a_port_are_one_adapter(slcan, project, tmp_path):
     bench = project.bench()
     bench.call("can_session_start", {"bus_id": "a"}).require()
     assert bench.call("can_session_start", {"bus_id": "b"}).error_type == "device_busy"
+
+
+@pytest.mark.parametrize(
+    ("interface", "trouble", "error_type"),
+    [
+        ("gs_usb", (0x40, b""), "can_bus_off"),
+        ("gs_usb", (0x04, b"\x00\x01"), "data_lost"),
+        ("kvaser", None, "data_lost"),
+    ],
+)
+def test_what_a_stand_in_driver_tells_of_gaps_fails_an_absence(
+    connect_bus, monkeypatch, interface, trouble, error_type
+):
+    channel, counters = f"v{uuid.uuid4()}", types.SimpleNamespace(overruns=3)
+    virtual = {"interface": "virtual", "channel": channel}
+    monkeypatch.setattr(CanAdapter, "arguments", lambda _self: virtual)
+    monkeypatch.setattr(VirtualBus, "get_stats", lambda _self: counters, raising=False)
+    call = connect_bus({"plugin": "canadapter", "interface": interface, "channel": channel})
+    call("can_session_start").require()
+    assert call("can_absent", comparator={"id": 1}, duration_s=0.1).ok
+    if trouble:
+        with can.Bus(**virtual, ignore_config=True) as bus:
+            bus.send(can.Message(arbitration_id=trouble[0], data=trouble[1], is_error_frame=True))
+    else:
+        counters.overruns += 1
+    assert call("can_absent", comparator={"id": 1}, duration_s=20).error_type == error_type

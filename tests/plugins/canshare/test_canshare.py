@@ -4,6 +4,7 @@ import json
 import multiprocessing.connection
 import subprocess
 import sys
+import threading
 
 import psutil
 import pytest
@@ -191,3 +192,35 @@ def test_a_participant_that_stops_reading_costs_bounded_memory_and_is_told(tmp_p
     backlog = hub.read(idle, False)
     assert len(backlog["frames"]) == MAX_QUEUE
     assert "unread" in backlog["lost"]
+
+
+def test_participants_on_the_simulated_board(project, board, firmware):
+    board.load(firmware)
+    project.configure({"dut": board.probe(), "bus": board.bus(shares=SHARES)})
+    heard = {"action": "can_read", "participant": "logger", "timeout_s": 20}
+    steps = [
+        {"action": "can_open", "participant": "logger", "fail_on": [{"id": 0x7DF}]},
+        {"action": "can_open", "participant": "tester"},
+        {"action": "reset"},
+        {**heard, "comparator": {"id": 0x100, "field": {}, "equals": 0}},
+        {"action": "can_send", "participant": "tester", "frame_id": 0x200, "data_hex": "07"},
+        {**heard, "comparator": {"id": 0x200}},
+        {**heard, "participant": "tester", "comparator": {"id": 0x201, "pattern": "^07"}},
+        {"action": "reset", "mode": "halt"},
+        {**heard, "comparator": {"id": 0x201}, "timeout_s": 0.05},
+    ]
+    for count, failed_step in ((7, None), (9, 9)):
+        plan = project.write("plan.json", json.dumps({"version": 6, "steps": steps[:count]}))
+        result = json.loads(project.cli("run", plan, "--json").stdout)["result"]
+        assert (result["ok"], result.get("failed_step")) == (not failed_step, failed_step), result
+        assert project.cli("evidence", "verify", result["report_path"]).returncode == 0
+
+
+def test_a_participant_queues_behind_a_holder_that_does_not_share(project, board):
+    project.configure({"alone": board.bus(), "bus": board.bus(shares=SHARES)})
+    holding, waiting = project.bench(), project.bench()
+    holding.call("can_session_start", {"bus_id": "alone"}).require()
+    joining = {"bus_id": "bus", "participant": "logger"}
+    assert waiting.call("can_session_start", joining).error_type == "device_busy"
+    threading.Timer(1, holding.close).start()
+    assert waiting.call("can_session_start", joining, wait_s=60).ok

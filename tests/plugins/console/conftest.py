@@ -13,10 +13,11 @@ def pty():
 class Port:
     """An open port. Each step that leaves a verdict is also replayed from its log."""
 
-    def __init__(self, project, pty, fail_on=(), **settings):
+    def __init__(self, project, pty, fail_on=(), clear_buffer=True, **settings):
         project.configure({"uart": pty.entry(**settings)})
         self.project, self.bench = project, project.bench()
-        self.bench.call("uart_open", {"fail_on": list(fail_on)}).require()
+        opening = {"fail_on": list(fail_on), "clear_buffer": clear_buffer}
+        self.bench.call("uart_open", opening).require()
 
     def __call__(self, name, **arguments):
         result = self.bench.call(name, arguments)

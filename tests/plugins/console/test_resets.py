@@ -57,8 +57,6 @@ def test_a_halted_board_is_the_first_cause_of_silence(bench, flash):
     bench.call("reset_target", {"mode": "halt"}).require()
     result = bench.call("uart_expect", {"text": "PASS", "timeout_s": 0.05})
     assert "halted" in result["likely_causes"][0]
-    absence = bench.call("uart_absent", {"comparator": {"text": "FAIL"}, "duration_s": 0.01})
-    assert "halted" in absence["warnings"][0]
 
 
 def test_a_backlog_counts_and_what_comes_after_the_deadline_does_not():

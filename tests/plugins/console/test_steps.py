@@ -190,3 +190,42 @@ def test_a_claim_that_is_empty_or_wrong_is_refused(project, comparator, message)
     result = project.bench().call("uart_read", {"comparator": comparator, "timeout_s": 1})
     assert result.exit_code == 2
     assert message in result.summary
+
+
+@pytest.mark.parametrize(("before", "whole"), [("NOT ", False), ("NOT\r\n", True), ("", True)])
+def test_the_line_that_the_port_opened_in_is_not_whole(open_port, pty, before, whole):
+    open_port().bench.close()  # which leaves the pty raw, as a board's port is
+    pty.send(f"OK\r\n{before}" if before else "")
+    port = open_port()
+    pty.send("OK\r\n")
+    assert (port.meets if whole else port.misses)(equals="OK").ok == whole
+    port.misses(equals="OK")
+
+
+@pytest.mark.parametrize(
+    ("rest", "comparator"),
+    [("OK\r\n", {"equals": "OK"}), ("25C\r\n", {**TEMPERATURE, "pattern": r"(\d+)C"})],
+)
+def test_bytes_that_come_at_once_may_be_the_rest_of_a_line(open_port, pty, rest, comparator):
+    port = open_port(settle_ms=500, clear_buffer=False)
+    pty.send(rest)
+    assert "opened within" in str(port.misses(**comparator)["likely_causes"])
+    pty.send(rest)
+    port.meets(**comparator)
+
+
+def test_a_timed_step_passes_over_a_match_from_before_the_write(port, pty):
+    pty.send("pong\n")
+    pty.answer(lambda _data: b"pong\n")
+    port("com_write", text="ping\n").require()
+    assert port("uart_read", comparator={"equals": "pong"}, within_ms=20000)["delay_ms"] >= 0
+
+
+def test_a_repeated_absence_searches_only_what_is_new_or_undecided(port, pty):
+    absence = {"comparator": {"text": "ERROR"}, "duration_s": 0.01}
+    pty.send("tick\r\n" * 500 + "ERR")
+    assert "3003 bytes" in port("uart_absent", **absence).summary
+    assert " 3 bytes" in port("uart_absent", **absence).summary
+    assert not port("uart_absent", comparator={"text": "tick"}, duration_s=0.01).ok
+    pty.send("OR\r\n")
+    assert port("uart_absent", **absence).error_type == "comparator_unmet"

@@ -1,6 +1,6 @@
 import pytest
 
-from support.debugging import Dut, line_of, source
+from support.debugging import Dut, line_of, probe_entry, source
 from support.project import eventually
 
 
@@ -57,3 +57,30 @@ def test_another_build_gives_the_fault_and_no_wrong_line(crashed, board, compile
 
 def test_blank_flash_is_a_lockup(project, board):
     assert Dut(project, board.probe())("diagnose_crash")["fault"] == "Lockup"
+
+
+@pytest.fixture
+def on_qemu(request, project, compile_firmware):
+    def crash(*defines):
+        dut = Dut(project, probe_entry("gdb", request))
+        dut.flash(compile_firmware(source("crashes"), "-Og", defines))
+        eventually(lambda: dut("diagnose_crash")["faulted"])
+        return dut("diagnose_crash")
+
+    return crash
+
+
+@pytest.mark.parametrize(
+    ("define", "callers"), [("PLAIN", ["main"]), ("IN_INTERRUPT", ["SVC_Handler", "main"])]
+)
+def test_a_frame_with_floating_point_registers(on_qemu, define, callers):
+    crash = on_qemu("FAULT=bad_pointer", "WITH_FLOATS", define)
+    assert crash["line"] == line_of("crashes", "bad_pointer")
+    functions = [frame["function"] for frame in crash["backtrace"]]
+    assert functions == ["bad_pointer", "outer", *callers, "Reset_Handler"]
+
+
+def test_a_stack_overflow_is_named_and_blames_no_line(on_qemu):
+    crash = on_qemu("FAULT=overflow")
+    assert "stack overflowed" in crash.summary
+    assert "line" not in crash

@@ -153,6 +153,17 @@ def test_an_image_runs_from_ram_until_the_next_reset(dut, board, project, tmp_pa
         dut.fails("permission_denied", "load_ram", image_path=image)
 
 
+def test_a_load_with_no_reset_hides_the_old_firmwares_output(project, board, firmware, tmp_path):
+    dut = Dut(project, board.probe(), uart=board.port())
+    dut("uart_open")
+    dut.flash(firmware)("uart_expect", text="Hello", timeout_s=30)
+    dut.configure("allow_reset")
+    elf = link(tmp_path, {"ram.c": RAM_SOURCE, "ram.ld": RAM_SCRIPT}, "-Tram.ld", "-Wl,-n")
+    image = project.write("ram.elf", elf.read_bytes())
+    eventually(lambda: dut.bench.call("load_ram", {"image_path": image}).ok)  # outside SysTick
+    dut.fails("uart_expect_timeout", "uart_expect", text="World", timeout_s=0.05)
+
+
 def test_the_plan_actions_and_a_crash_in_a_failed_run(dut, project):
     steps = [
         {"action": "debug_start", "image_path": "build/app.elf", "mode": "reset_halt"},

@@ -108,3 +108,8 @@ def test_no_edit_gives_a_traceback(at, cut, inserted):
     except HilError as error:
         outcome = error.error_type == "svd_invalid"
     assert outcome
+
+
+def test_it_gives_no_address_to_an_allowed_name(dut, project):
+    dut.configure(svd=project.write("chip.svd", SVD), allowed_symbols=["CLK"])
+    dut.fails("permission_denied", "debug_symbol_value", symbol="CLK.CR")

@@ -1,8 +1,11 @@
+import io
 import json
+import struct
 import time
 
 import bincopy
 import pytest
+from elftools.elf.elffile import ELFFile
 
 from hilgate_debug.target import TRUSTED_GAP_S
 from support.board import segments
@@ -264,3 +267,25 @@ def test_a_blank_board_has_no_symbols(project, board):
     Dut(project, board.probe()).fails(
         "symbol_source_not_available", "debug_symbol_info", symbol="x"
     )
+
+
+def test_a_verdict_trusts_no_earlier_comparison(dut, board, variables, monkeypatch):
+    monkeypatch.setattr("hilgate_debug.target.TRUSTED_GAP_S", 1000)
+    dut("debug_start_session")
+    claim = {"symbol": "ticks", "comparator": {"range": {"min": 0, "max": 1 << 31}}}
+    dut("check_symbol", **claim)
+    [piece] = elf_at(variables).constant_pieces[:1]
+    middle = len(piece.data) // 2
+    board.load(piece.address + middle, [piece.data[middle] ^ 1])
+    dut.fails("symbol_source_changed", "check_symbol", **claim)
+
+
+@pytest.mark.parametrize("without", [("allow_flash", "allow_reset"), ("allow_reset",)])
+def test_a_verified_elf_makes_no_peripheral_ram(dut, project, variables, without):
+    content = bytearray(variables.read_bytes())
+    elf = ELFFile(io.BytesIO(content))
+    header = elf["e_shoff"] + elf.get_section_index(".bss") * elf["e_shentsize"]
+    struct.pack_into("<I", content, header + 12, 0xE000ED0C)
+    dut.configure(*without)
+    dut("verify_firmware", image_path=project.write("moved.elf", bytes(content)))
+    dut.fails("permission_denied", "debug_write_memory", location="0xE000ED0C", value="0x05FA0004")

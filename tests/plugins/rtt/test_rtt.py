@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hilgate_rtt.block import IDENTIFIER, Unusable, read_ring
+from hilgate_sdk import Probe
 from support.debugging import BACKENDS, Dut, elf_at, probe_entry, source
 from support.project import eventually
 
@@ -143,6 +144,67 @@ def test_an_overflow_is_lost_data(with_port, build, project):
     listen(dut)
     dut.write("flood", 100000)
     assert eventually(lambda: "filled up" in str(dut.bench.call("com_read", {"port_id": "rtt"})))
+
+
+@pytest.mark.parametrize(("lines", "error_type"), [(1, None), (3, "data_lost")])
+def test_a_message_that_was_skipped_whole_is_lost_data(with_port, build, board, lines, error_type):
+    dut = booted(with_port(poll_ms=50), build("MODE=0"))
+    listen(dut)
+    with dut.bench.enter("a busy probe") as call, call.device(Probe).exclusive():
+        dut.write("burst", lines)
+        eventually(lambda: not dut.value("burst"))
+    absence = {"comparator": {"text": "ERROR"}, "duration_s": 0.05}
+    assert dut.bench.call("uart_absent", absence).error_type == error_type
+
+
+def test_a_ring_that_overflows_before_the_first_poll_is_lost_data(with_port, build):
+    dut = with_port(poll_ms=50)
+    listen(dut)
+    dut.flash(build("MODE=1", f'BANNER="{"x" * 3000}"'), reset=False)
+    dut("debug_start_session")
+    dut("debug_set_breakpoint", location="main")
+    dut("debug_continue")
+    dut.bench.call("com_read")  # which finds no block
+    with dut.bench.enter("a busy probe") as call, call.device(Probe).exclusive():
+        dut("debug_continue", wait=False)
+        eventually(lambda: dut.value("_SEGGER_RTT.up[0].written") == 255)
+    dut.fails("data_lost", "uart_absent", comparator={"text": "ERROR"}, duration_s=0.05)
+
+
+@pytest.mark.parametrize("claim", ["uart_absent", "uart_close", "com_session_stop"])
+def test_no_silence_passes_while_the_block_is_not_found(with_port, firmware, claim):
+    dut = with_port(find_timeout_s=0.3).flash(firmware)
+    dut("uart_open", fail_on=["HardFault"])
+    absence = {"comparator": {"text": "ERROR"}, "duration_s": 0.01}
+    result = dut.bench.call(claim, absence if claim == "uart_absent" else {})
+    assert result.error_type in ("port_deaf", "device_lost")
+    assert "has no _SEGGER_RTT" in result.summary
+
+
+def test_an_absence_waits_for_a_block_that_comes_late(with_port, build):
+    dut = with_port(find_timeout_s=60)
+    listen(dut)
+    dut.flash(build("LATE=300000", 'BANNER="ERROR"'))
+    dut.fails("comparator_unmet", "uart_absent", comparator={"text": "ERROR"}, duration_s=1)
+
+
+def test_the_rest_of_a_line_that_an_earlier_session_began_is_no_line(with_port, build):
+    dut = booted(with_port(), build())
+    dut("com_exchange", hex=b"not ".hex(), comparator={"text": "NOT "}, timeout_s=30)
+    dut.fails(
+        "comparator_unmet", "com_exchange", text="ok", comparator={"equals": "OK"}, timeout_s=0.3
+    )
+
+
+@pytest.mark.parametrize("backend", ["sim", "openocd"])
+def test_the_commands_exchange_and_rtt(backend, request, project, build):
+    dut = booted(Dut(project, probe_entry(backend, request), rtt=PORT), build())
+    dut.bench.close()
+    shown = project.cli("rtt", input="hi\n")
+    assert (shown.returncode, shown.stdout) == (0, "ready\nHI\n")
+    assert project.cli("exchange", "rtt", "ping", "--equals", "PING").returncode == 0
+    stale = project.cli("exchange", "rtt", "a", "--equals", "PING", "--timeout-s", "0.1")
+    assert stale.returncode == 3
 
 
 def test_a_flood_and_a_wait_for_a_breakpoint_leave_the_probe_usable(with_port, build):

@@ -172,3 +172,13 @@ def test_an_overrun_that_a_stand_in_driver_counts_is_lost_data(project, pty, mon
     counters[7] = 1
     pty.send("OK\n")
     assert bench.call("uart_expect", {"text": "OK", "timeout_s": 20}).error_type == "data_lost"
+
+
+@pytest.mark.parametrize(
+    ("vid", "baudrate", "settle_ms"), [(0x483, 115200, 20), (0x403, 115200, 36), (0x483, 1200, 36)]
+)
+def test_old_bytes_get_the_time_that_the_adapter_needs(project, pty, usb, vid, baudrate, settle_ms):
+    usb.append(on_usb(pty, "AB12")._replace(vid=vid))
+    bench, _ = opened(project, pty.entry(baudrate=baudrate))
+    with bench.enter("test") as call:
+        assert call.sessions()["uart"].capture.settle_s == settle_ms / 1000

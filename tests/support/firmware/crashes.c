@@ -41,6 +41,16 @@ static inline __attribute__((always_inline)) void inlined_write(void)
     sink = 3;
 }
 
+APART void overflow(void)
+{
+    volatile uint32_t large[40];
+    large[0] = 1;
+    if (large[0]) {
+        overflow();
+    }
+    sink = large[0];
+}
+
 APART void outer(void)
 {
     volatile uint32_t local[5];
@@ -76,6 +86,10 @@ void HardFault_Handler(void)
 
 int main(void)
 {
+#ifdef WITH_FLOATS
+    *(volatile uint32_t *)0xE000ED88 = 0xF << 20;
+    __asm__ volatile(".fpu fpv4-sp-d16; dsb; isb; vmov s0, r0; .fpu softvfp");
+#endif
 #if defined IN_INTERRUPT
     __asm__ volatile("svc #0");
 #elif defined IN_TASK

@@ -27,7 +27,7 @@ volatile struct {
     struct ring up[2], down[2];
 } _SEGGER_RTT;
 volatile char up_buffer[256], down_buffer[64];
-volatile uint32_t bystander[4], flood;
+volatile uint32_t bystander[4], flood, burst;
 
 static void put(char c)
 {
@@ -42,8 +42,23 @@ static void put(char c)
     ring->written = next;
 }
 
+/* As the library's default mode: all of a message, or none of it. */
+static void put_whole_line(uint32_t size)
+{
+    volatile struct ring *ring = &_SEGGER_RTT.up[0];
+    if ((ring->read - ring->written - 1) % sizeof up_buffer >= size) {
+        while (size--) {
+            put(size ? 'x' : '\n');
+        }
+    }
+}
+
 int main(void)
 {
+#ifdef LATE
+    for (volatile int i = 0; i < LATE; i++) {
+    }
+#endif
     _SEGGER_RTT.ups = _SEGGER_RTT.downs = 2;
     _SEGGER_RTT.up[0].buffer = up_buffer;
     _SEGGER_RTT.up[0].size = sizeof up_buffer;
@@ -62,6 +77,9 @@ int main(void)
             char c = down_buffer[ring->read];
             ring->read = (ring->read + 1) % sizeof down_buffer;
             put(ANSWER(c));
+        }
+        for (; burst; burst--) {
+            put_whole_line(100);
         }
         for (; flood; flood--) {
             put('x');
