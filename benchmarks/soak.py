@@ -26,6 +26,7 @@ from support.board import EXAMPLE, FIRMWARE, Board, build_firmware
 from support.debugging import source
 
 Step = tuple[str, dict[str, Any]]
+Sample = tuple[float, ...]
 UART, RTT, CAN = {"port_id": "dut_uart"}, {"port_id": "dut_rtt"}, {"bus_id": "dut_can"}
 PLAN = {"test_config_path": "testconfig.yaml", "values": {"image": "app.elf"}}
 
@@ -109,9 +110,9 @@ def configure(folder: Path, board: Board) -> dict[str, Any]:
     }
 
 
-def soak(bench: Bench, board: Board, seconds: float, pause_s: float) -> tuple[list[Usage], int]:
+def soak(bench: Bench, board: Board, seconds: float, pause_s: float) -> tuple[list[Sample], int]:
     """The usage after each round, and the number of wrong results."""
-    samples: list[Usage] = []
+    samples: list[Sample] = []
     started, shown, calls, wrong = time.monotonic(), -60.0, 0, 0
     print("minute  rounds   calls", *(f"{name:>9}" for name in Usage._fields))
     while (elapsed := time.monotonic() - started) < seconds or len(samples) < 8:
@@ -122,7 +123,7 @@ def soak(bench: Bench, board: Board, seconds: float, pause_s: float) -> tuple[li
                 wrong += 1
                 print(f"WRONG: {name}: {result.summary}", flush=True)
         time.sleep(pause_s)
-        samples.append(usage())
+        samples.append(tuple(usage()))  # a plain tuple of numbers is not counted as an object
         if elapsed >= shown + seconds / 15:
             shown = elapsed
             figures = (f"{round(value, 1):9g}" for value in samples[-1])
@@ -131,7 +132,7 @@ def soak(bench: Bench, board: Board, seconds: float, pause_s: float) -> tuple[li
     return samples, wrong
 
 
-def stayed_flat(samples: list[Usage]) -> bool:
+def stayed_flat(samples: list[Sample]) -> bool:
     """Compare the last quarter with the second: the first one loads code and fills caches."""
     quarter, flat = len(samples) // 4, True
     for name, allowed, *values in zip(Usage._fields, ALLOWED_GROWTH, *samples, strict=True):
