@@ -7,12 +7,13 @@ import contextlib
 import shutil
 import struct
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from pathlib import Path
 
 import attrs
 
 from benchmarks import rig
-from benchmarks.clients import run
+from benchmarks.clients import Session, run
 from benchmarks.contenders import BareOpenOcd, BarePyOcd, Contender, Server, loop_plan
 from benchmarks.figures import median, require, shown, table, timed
 from benchmarks.rig import Image
@@ -31,6 +32,7 @@ class Row:
     target: float | None = None  # how many times better than Agentic HIL
     unit: str = "ms"
     over_floor: float | None = None  # the most that it may take, as a multiple of the floor
+    adds_ms: float | None = None  # or as time on top of it
     uses_probe: bool = True
 
 
@@ -55,6 +57,7 @@ ROWS = {
     "memory": Row(
         "Peak memory of the server, with what it keeps open", unit="MB", uses_probe=False
     ),
+    "session": Row("`reset` in a pipe session", adds_ms=2),
     "version": Row("`--version`", 2, uses_probe=False),
     "help": Row("`--help`", 2, uses_probe=False),
 }
@@ -77,10 +80,12 @@ class Turn:
 
     def take(self) -> None:
         self._configure("openocd")
-        if set(self.wanted) - {"pyocd", "plan", "version", "help"}:
+        if set(self.wanted) - {"pyocd", "plan", "session", "version", "help"}:
             self._on_openocd()
         if "plan" in self.wanted:
             self._plan()
+        if "session" in self.wanted and not self.rival:
+            self._session()
         for option in ("version", "help"):
             if option in self.wanted and self.name != FLOOR:
                 self._answer(option)
@@ -127,7 +132,7 @@ class Turn:
     def _times(self, row: str, count: int) -> range:
         return range(count if row in self.wanted else 0)
 
-    def _counted(self, row: str, work: Callable[[], None], counter: str, count: int) -> None:
+    def _counted(self, row: str, work: Callable[[], object], counter: str, count: int) -> None:
         for _ in range(1) if row == "cold" else self._times(row, count):
             before = self.board.counters()[counter]
             self.samples[row].append(timed(work)[0])
@@ -194,6 +199,14 @@ class Turn:
             image.require_on(self.board)
             self.samples["plan"].append(ms)
 
+    def _session(self) -> None:
+        self.board.load(Image.small(self.root).path)
+        tool = BareOpenOcd(self.board) if self.name == FLOOR else Session(rig.HILGATE, self.root)
+        with contextlib.closing(tool):
+            reset = tool.reset if isinstance(tool, Contender) else partial(tool.command, "reset")
+            reset()
+            self._counted("session", reset, "boots", self.count * 10)
+
     def _answer(self, option: str) -> None:
         for _ in range(self.count):
             ms, text = self._command(f"--{option}")
@@ -224,14 +237,20 @@ def compare(latency_ms: float, keys: Collection[str], rounds: int, count: int) -
 def _line(row: Row, medians: Sequence[float | None]) -> list[str]:
     ours, rival, tuned, floor = medians
     figures = [row.label, *(shown(value, row.unit) for value in medians)]
-    if not (ours and rival and tuned):
-        return [*figures, "", "", ""]
-    ratios = [ours / theirs if row.unit == "/s" else theirs / ours for theirs in (rival, tuned)]
-    verdicts = []
-    if row.target:
-        met = "met" if ratios[1] >= row.target else "met, **not** against tuned"
-        verdicts.append(f"{row.target:g}x: {met if ratios[0] >= row.target else '**missed**'}")
-    if row.over_floor and floor:
-        met = "met" if ours <= floor * row.over_floor else "**missed**"
-        verdicts.append(f"floor + {row.over_floor - 1:.0%}: {met}")
-    return [*figures, *(f"{ratio:.1f}x" for ratio in ratios), "; ".join(verdicts)]
+    ratios, verdicts = ["", ""], []
+    if ours and rival and tuned:
+        better = [ours / other if row.unit == "/s" else other / ours for other in (rival, tuned)]
+        ratios = [f"{each:.1f}x" for each in better]
+        if row.target:
+            only = ", **not** against tuned" if better[0] >= row.target > better[1] else ""
+            verdicts.append(_verdict(f"{row.target:g}x", better[0] >= row.target) + only)
+    if ours and floor and row.over_floor:
+        goal = f"floor + {row.over_floor - 1:.0%}"
+        verdicts.append(_verdict(goal, ours <= floor * row.over_floor))
+    if ours and floor and row.adds_ms:
+        verdicts.append(_verdict(f"floor + {row.adds_ms:g} ms", ours < floor + row.adds_ms))
+    return [*figures, *ratios, "; ".join(verdicts)]
+
+
+def _verdict(goal: str, met: bool) -> str:
+    return f"{goal}: {'met' if met else '**missed**'}"

@@ -217,7 +217,5 @@ def operations(count: int) -> str:
                         warm = front_end is not _command
                         times[case.label].append(_timings(call, case, count * 5, warm))
             for label, samples in times.items():
-                library, _, session, _ = medians = [median(each) for each in samples]
-                adds = session - library if session and library and library < 10 else None
-                rows.append([label, *(shown(value, "ms") for value in (*medians, adds))])
-    return table(["Work", *FRONT_ENDS, "A session adds"], rows)
+                rows.append([label, *(shown(median(each), "ms") for each in samples)])
+    return table(["Work", *FRONT_ENDS], rows)

@@ -45,6 +45,8 @@ def test_a_tool_that_only_claims_success_ends_the_run(board, monkeypatch, row):
         ("flash", [10, 19, 19, None], "2x: **missed**"),
         ("repeat", [1000, 100, 100, None], "10x: met"),
         ("large", [116, 200, 200, 100], "1x: met; floor + 15%: **missed**"),
+        ("session", [2.9, None, None, 1], "floor + 2 ms: met"),
+        ("session", [3.1, None, None, 1], "floor + 2 ms: **missed**"),
         ("flash", [10, None, None, None], ""),
     ],
 )
