@@ -54,6 +54,13 @@ def test_a_board_that_never_ran_is_not_silent(dut, board, silence):
     assert run(dut, opening, RESET, *claim, DELAY, FLASH).ok
 
 
+@pytest.mark.parametrize("silence", ["uart_absent", "can_absent"])
+def test_a_board_that_stopped_at_an_assertion_is_not_silent(dut, compile_firmware, silence):
+    dut.flash(compile_firmware('int main(void) { __asm__ volatile("bkpt"); for (;;) {} }'))
+    eventually(lambda: dut.bench.call("debug_read_registers").ok)
+    assert run(dut, *SILENCES[silence])["step_error_type"] == "target_halted"
+
+
 @pytest.mark.parametrize("backend", ["sim", "openocd"])
 def test_a_variable_of_the_firmware_before_meets_no_claim(
     backend, request, project, compile_firmware

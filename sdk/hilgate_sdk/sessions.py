@@ -62,16 +62,14 @@ def silence_causes(call: Call, debugger: str | None) -> list[str]:
     return [*halted_causes(call, debugger), *[hint] * several]
 
 
-def _still_halted(call: Call, board: str) -> bool:
+def _core_state(call: Call, board: str, *, connect: bool) -> str:
     try:
-        running = call.device(Probe, board).driver.state() == "running"
+        probe = call.device(Probe, board)
+        return probe.driver.state() if connect or probe.is_open else "unknown"
     except Expired:
         raise
     except HilError:
-        return True
-    if running:  # someone has pressed its reset button
-        note_halt(call, board, None)
-    return not running
+        return "unknown"
 
 
 class CaptureSession(Session):
@@ -92,6 +90,14 @@ class CaptureSession(Session):
         for board, reason in self._left_halted(call):
             self._refuse_if_halted(call, board, reason)
 
+    def require_still_running(self, call: Call) -> None:
+        """Under a debugger, the BKPT of a failed assertion halts the core without a word."""
+        for board in set(boards_behind(call, self.debugger)) & call.held().keys():
+            if _core_state(call, board, connect=False) == "halted":
+                summary = f"{board} is halted, so silence on {self.name} proves nothing."
+                hint = "It met a breakpoint or an assertion: `hilgate registers` shows where."
+                raise HilError("target_halted", summary, [hint], device=self.name)
+
     def require_has_run(self, call: Call) -> None:
         """As `require_running`, unless the firmware had its turn earlier in the session."""
         for board, reason in () if self.answered else self._left_halted(call):
@@ -107,7 +113,9 @@ class CaptureSession(Session):
         return [(name, why) for name in boards if (why := Note(state_dir, name, "halted").read())]
 
     def _refuse_if_halted(self, call: Call, board: str, reason: str) -> None:
-        if _still_halted(call, board):
+        if _core_state(call, board, connect=True) == "running":  # its reset button was pressed
+            note_halt(call, board, None)
+        else:
             summary = (
                 f"{board} was left halted by {reason}, so silence on {self.name} proves nothing."
             )

@@ -218,6 +218,7 @@ def can_absent(call: Call, step: Absent) -> Result:
     with _judging(call, bus, matcher, start, seconds, consumes=False) as (records, fields):
         judging.absent(records, bus.name, matcher)
         session.check(bus)
+        session.require_still_running(call)
     session.cleared[key] = records.end
     return Result(f"No {matcher} came in {step.duration_s:g} s.", **fields)
 

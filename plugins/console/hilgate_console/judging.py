@@ -82,6 +82,7 @@ def absent(call: Call, console: Console, step: Absence) -> Result:
                 expected=f"not {step.comparator}",
             )
         console.require_hearing(port)
+        console.require_still_running(call)
     # A repeat of this check then has only the new output to search.
     console.cleared[key] = console.transcribe(place, transcript.position, scan.decided).place()
     summary = (

@@ -16,6 +16,7 @@ from typing import Literal
 
 import regex
 
+from hilgate_console.numbers import Group
 from hilgate_sdk import Invalid
 from hilgate_sdk.comparators import PATTERN_TIMEOUT_S, compile_pattern
 
@@ -62,6 +63,10 @@ class Pattern:
     @functools.cached_property
     def probe(self) -> regex.Pattern[str]:
         return self._compile("probe")
+
+    @functools.cached_property
+    def group(self) -> Group:
+        return Group.among(self._tokens)
 
     def matches_empty_text(self) -> bool:
         try:

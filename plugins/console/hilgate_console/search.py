@@ -50,6 +50,8 @@ class Search:
         transcript = self.transcript
         try:
             for found in self._found(ended):
+                if not ended and self._number_may_go_on(found):
+                    break
                 match, resume = self._describe(found, ended), self.offset
                 echo = self._is_echo(found, ended)
                 if echo is None:
@@ -87,6 +89,15 @@ class Search:
                 return
             yield found
 
+    def _is_decimal(self, found: regex.Match[str]) -> bool:
+        comparator = self.comparator
+        return bool(comparator.range and found[1] and not (comparator.hex or comparator.base))
+
+    def _number_may_go_on(self, found: regex.Match[str]) -> bool:
+        return self._is_decimal(found) and self._pattern.group.undecided(
+            found.string, *found.span(1)
+        )
+
     def _describe(self, found: regex.Match[str], ended: bool) -> Match:
         text, base, comparator = found.string, self.transcript.base, self.comparator
         value, incomplete = None, False
@@ -95,7 +106,9 @@ class Search:
             # The rest of a number whose start an earlier step took, or nobody heard, is no value.
             seam = text[start - 1 : start + 1].replace(UNHEARD, "0")
             cut = base + start == self.transcript.origin and seam.isdigit()
-            value = None if cut and not comparator.hex else comparator.number(found[1])
+            if self._is_decimal(found):
+                start, end = self._pattern.group.widened(text, start, end)
+            value = None if cut and not comparator.hex else comparator.number(text[start:end])
             incomplete = ended and bool(_NUMBER_GOES_ON.fullmatch(text, end))
         return Match(base + found.start(), base + found.end(), found[0], value, incomplete)
 

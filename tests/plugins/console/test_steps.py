@@ -2,6 +2,12 @@ import threading
 
 import pytest
 
+from hilgate_console.comparator import Comparator
+from hilgate_console.tape import Piece
+from hilgate_console.transcript import Dialect, Place
+from hilgate_console.verdicts import Scan
+from hilgate_sdk import Position
+from hilgate_sdk.comparators import Range
 from support.standins import in_thread
 
 TEMPERATURE = {"pattern": r"temp=(\d+)", "range": {"min": 20, "max": 30}}
@@ -229,3 +235,34 @@ def test_a_repeated_absence_searches_only_what_is_new_or_undecided(port, pty):
     assert not port("uart_absent", comparator={"text": "tick"}, duration_s=0.01).ok
     pty.send("OR\r\n")
     assert port("uart_absent", **absence).error_type == "comparator_unmet"
+
+
+@pytest.mark.parametrize(
+    ("pattern", "line", "value"),
+    [
+        (r"(\d+)C", "temp=-25C", -25),
+        (r"(\d+)C", "temp=99.25C", 99.25),
+        (r"errors.*(\d+)", "errors: 10", 10),
+        (r"temp\D*(\d+)", "temp: -25", -25),
+        (r"temp.*([\d.]+)C", "temp 1.25C", 1.25),
+        (r"temp=(\d+)", "temp=30.9", 30.9),
+        (r"temp=(-?\d+).*C", "temp=-0.5C", -0.5),
+        (r"err=(\d+)", "err=0x1F", 31),
+        (r"(\d+)C", "sensor-25C", 25),
+        (r"temp -(\d+)", "temp -25", 25),
+        (r"v(\d+)\.", "v1.10", 1),
+        (r".*\.(\d+)", "v1.10", 10),
+        (r"v(\d+)", "v1.10.3", 1),
+        (r"(\d+)$", "192.168.1.25", 25),
+        (r"T(\d{2})", "T2561", 25),
+        (r"count (\d+)", "count 7.", 7),
+    ],
+)
+@pytest.mark.parametrize("size", [1, 100])
+def test_a_range_judges_the_whole_number(pattern, line, value, size):
+    comparator, data = (
+        Comparator(pattern=pattern, range=Range(min=-99, max=100)),
+        f"{line}\r\n".encode(),
+    )
+    pieces = [Piece("rx", 0, data[n : n + size], Position()) for n in range(0, len(data), size)]
+    assert Scan("uart", Dialect(), Place(), [comparator]).expect(pieces, None)[1].value == value
