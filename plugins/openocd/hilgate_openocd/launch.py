@@ -9,8 +9,9 @@ from pathlib import Path
 import attrs
 
 from hilgate_openocd.tcl import Reply, quote
-from hilgate_sdk import HilError, Invalid, ProbeConfig, field, usb
+from hilgate_sdk import Found, HilError, Invalid, ProbeConfig, field, usb
 from hilgate_sdk.processes import find_program, in_workspace, tool_environment
+from hilgate_sdk.tool_hosts import RemoteProbe
 
 _FAMILIES = {"stlink": usb.ST_LINK, "cmsis-dap": usb.CMSIS_DAP, "jlink": usb.J_LINK}
 _SCRIPT_FOLDERS = {
@@ -37,6 +38,11 @@ poll off
 """
 
 _FAILURES = (
+    (
+        r"hilgate: .*not found",
+        "debugger_not_found",
+        "The place's host has no OpenOCD: install it there, or set the device's executable.",
+    ),
     (
         r"Can't find ",
         "debugger_config_not_found",
@@ -75,6 +81,8 @@ class OpenOcdConfig(ProbeConfig):
     script_dirs: tuple[str, ...] = field("Further folders to find scripts in.", ())
     transport: str | None = field("Such as swd or jtag, where the scripts choose none.", None)
     speed_khz: int | None = field("A limit on the debug clock.", None, minimum=1)
+    place: str | None = field("The labgrid device whose host has the probe and OpenOCD.", None)
+    resource: str | None = field("The probe's name there, if the place has several.", None)
 
     def __attrs_post_init__(self) -> None:
         for name in ("interface_cfg", "target_cfg", "probe_id", "transport"):
@@ -88,6 +96,16 @@ class OpenOcdConfig(ProbeConfig):
                 raise Invalid("must be absolute, or a name under a scripts folder", name)
         if not all(_expand(folder).is_absolute() for folder in self.script_dirs):
             raise Invalid("must be absolute paths", "script_dirs")
+        if self.resource and not self.place:
+            raise Invalid("needs place", "resource")
+        for name in ("executable", "interface_cfg", "target_cfg", "script_dirs"):
+            value = getattr(self, name) or ()
+            paths = [value] if isinstance(value, str) else value
+            if self.place and any(path.startswith("~") for path in paths):
+                raise Invalid("is a path on the place's host, so it cannot start with ~", name)
+
+    def carrier(self) -> str | None:
+        return self.place
 
     @property
     def scripts(self) -> list[Path]:
@@ -100,6 +118,20 @@ class OpenOcdConfig(ProbeConfig):
         return [family for word, family in _FAMILIES.items() if name.startswith(word)]
 
 
+def found_probes() -> list[Found]:
+    """The attached probes that OpenOCD has a script for, each with what the defaults lack."""
+    needs = {
+        usb.ST_LINK: {},
+        usb.CMSIS_DAP: {"interface_cfg": "interface/cmsis-dap.cfg"},
+        usb.J_LINK: {"interface_cfg": "interface/jlink.cfg", "transport": "swd"},
+    }
+    return [
+        attrs.evolve(found, settings={**found.settings, **settings})
+        for family, settings in needs.items()
+        for found in usb.found_probes([family])
+    ]
+
+
 def _expand(path: str) -> Path:
     return Path(os.path.expanduser(path))
 
@@ -109,19 +141,26 @@ def program(config: OpenOcdConfig, workspace: Path) -> str:
     return str(find_program(config.executable, workspace, "debugger_not_found", hint))
 
 
-def command_line(config: OpenOcdConfig, workspace: Path) -> list[str]:
+def command_line(
+    config: OpenOcdConfig, workspace: Path, remote: RemoteProbe | None = None
+) -> list[str]:
     folders = [_expand(folder) for folder in config.script_dirs]
     own = [folder / script for folder in folders for script in config.scripts]
-    for path in (*folders, *own, *filter(Path.is_absolute, config.scripts)):
+    named = [Path(config.executable), *config.scripts] if remote else config.scripts
+    # A place's host may be this machine.
+    for path in (*folders, *own, *filter(Path.is_absolute, named)):
         if in_workspace(path, workspace):
             summary = f"{path} is inside the workspace, and an OpenOCD script is a program."
             raise HilError("config_invalid", summary, ["Move it out of the workspace."])
     adapter, *target = (f"script {quote(script.as_posix())}" for script in config.scripts)
-    commands = [_PORTS, _KEEP_PORTS, adapter]
+    commands = [_PORTS, _KEEP_PORTS]
+    if remote:
+        commands.append(f"adapter usb location {quote(remote.usb_location)}")
+    commands.append(adapter)
     if config.probe_id:
         # OpenOCD minds letter case, so it gets the probe's own spelling.
-        serial = usb.select_probe(config.probe_id, config.families) or config.probe_id
-        commands.append(f"adapter serial {quote(serial)}")
+        serial = None if remote else usb.select_probe(config.probe_id, config.families)
+        commands.append(f"adapter serial {quote(serial or config.probe_id)}")
     if config.transport:
         commands.append(f"transport select {quote(config.transport)}")
     commands += target
@@ -129,7 +168,8 @@ def command_line(config: OpenOcdConfig, workspace: Path) -> list[str]:
         commands.append(_speed_limit(config.speed_khz))
     commands += [_NO_TARGET_PORTS, _INIT]
     options = [("-s", str(folder)) for folder in folders] + [("-c", c) for c in commands]
-    return [program(config, workspace), *(word for option in options for word in option)]
+    executable = config.executable if remote else program(config, workspace)
+    return [executable, *(word for option in options for word in option)]
 
 
 def _speed_limit(khz: int) -> str:

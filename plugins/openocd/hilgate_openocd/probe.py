@@ -28,6 +28,7 @@ from hilgate_sdk import (
 )
 from hilgate_sdk.processes import Child
 from hilgate_sdk.sectors import by_sector, clip, outside
+from hilgate_sdk.tool_hosts import LocalTool, Tool, ToolHost
 
 RECONNECT_S = 1.0  # a probe that was just let go, or replugged, takes a moment
 WRITE_BYTES = 128 << 10  # between two reports of progress
@@ -56,18 +57,26 @@ _CAUSES = {
 class OpenOcd(Flashing, Debugging, Checksumming):
     config_class = launch.OpenOcdConfig
     config: launch.OpenOcdConfig
+    uses_carrier_link = False
     _tcl: Interpreter | None = None
     _banner = ""  # what the running process printed as it started
 
     @classmethod
     def discover(cls) -> Sequence[Found]:
-        return usb.found_probes()
+        return launch.found_probes()
 
     def identity(self) -> str:
+        if self.config.place:
+            return f"probe:{self.config.place}/{self.config.resource or 'only'}"
         return usb.probe_key(self.config.probe_id, self.config.families)
 
     def describe(self) -> Mapping[str, Any]:
-        executable = launch.program(self.config, self.host.workspace)
+        config = self.config
+        if config.place and not self._banner:  # asking for the version would need the place
+            return {"executable": config.executable, "place": config.place}
+        executable = (
+            config.executable if config.place else launch.program(config, self.host.workspace)
+        )
         if not (banner := self._banner):
             environment = launch.environment(self.config, self.host.workspace)
             child = Child([executable, "--version"], env=environment, stderr=subprocess.STDOUT)
@@ -97,10 +106,7 @@ class OpenOcd(Flashing, Debugging, Checksumming):
         self.close()
         self._banks: list[FlashBank] | None = None
         self._breakpoints: set[int] = set()
-        config, workspace = self.config, self.host.workspace
-        self._tcl = Interpreter(
-            launch.command_line(config, workspace), launch.environment(config, workspace)
-        )
+        self._tcl = Interpreter(self._start())
         script = f"{_POLL}; list {_TARGET} [{_TARGET} cget -type] [info commands get_reg]"
         try:
             reply = self._tcl.ask(script, self.deadline)
@@ -116,6 +122,29 @@ class OpenOcd(Flashing, Debugging, Checksumming):
         self._facts: dict[str, Any] = {"target": name}
         if described := re.search(r"\] (Cortex-\S+) r\d+p\d+ processor", reply.log):
             self._facts["core"] = described[1]
+        if place := self._place:
+            self._facts["place"] = place.lent
+
+    def _start(self) -> Tool:
+        config, workspace = self.config, self.host.workspace
+        if place := self._place:
+            probe = place.find_probe(config.resource)
+            return place.start_tool(probe, launch.command_line(config, workspace, probe))
+        command = launch.command_line(config, workspace)
+        return LocalTool(command, launch.environment(config, workspace))
+
+    @property
+    def _place(self) -> ToolHost | None:
+        if not self.config.place:
+            return None
+        if not isinstance(carrier := self.host.carrier, ToolHost):
+            summary = f"{self.host.name}.place names {self.config.place}, which cannot run OpenOCD."
+            raise HilError("config_invalid", summary, ["Name a device with `plugin: labgrid`."])
+        return carrier
+
+    def _confirm_place(self) -> None:
+        if place := self._place:
+            place.confirm()
 
     def close(self) -> None:
         tcl, self._tcl, self._banner = self._tcl, None, ""
@@ -138,20 +167,20 @@ class OpenOcd(Flashing, Debugging, Checksumming):
     def read_memory(self, address: int, size: int) -> bytes:
         doing = f"read {size} bytes at {address:#010x}"
         self._run(f"dump_image {_TRANSFER} {address:#x} {size}", "memory_read_failed", doing)
-        return (self._interpreter.folder / _TRANSFER).read_bytes()
+        return self._interpreter.tool.get(_TRANSFER, self.deadline)
 
     def write_memory(self, address: int, data: bytes) -> None:
         source = self._staged(Segment(address, data))
-        self._run(f"load_image {source}", "memory_write_failed", f"write at {address:#010x}")
+        self._change(f"load_image {source}", "memory_write_failed", f"write at {address:#010x}")
 
     def reset(self, mode: ResetMode) -> None:
-        self._run(f"reset {mode}", "reset_failed", "reset the board")
+        self._change(f"reset {mode}", "reset_failed", "reset the board")
 
     def halt(self) -> None:
-        self._run(f"{_POLL}; halt", "debugger_error", "halt the core")
+        self._change(f"{_POLL}; halt", "debugger_error", "halt the core")
 
     def resume(self) -> None:
-        self._run(f'if {{[{_POLL}] eq "halted"}} resume', "debugger_error", "resume the core")
+        self._change(f'if {{[{_POLL}] eq "halted"}} resume', "debugger_error", "resume the core")
 
     def read_registers(self, names: Sequence[str]) -> Mapping[str, int]:
         self._require_halted()
@@ -163,7 +192,7 @@ class OpenOcd(Flashing, Debugging, Checksumming):
     def write_register(self, name: str, value: int) -> None:
         self._require_halted()
         script = registers.write_script(name, value, self._cortex_m)
-        self._run(script, "register_not_found", f"set {name}")
+        self._change(script, "register_not_found", f"set {name}")
 
     def _require_halted(self) -> None:
         if self.state() != "halted":
@@ -172,12 +201,12 @@ class OpenOcd(Flashing, Debugging, Checksumming):
 
     def set_breakpoint(self, address: int) -> None:
         if address not in self._breakpoints:
-            self._run(f"bp {address:#x} 2 hw", "breakpoint_failed", f"break at {address:#010x}")
+            self._change(f"bp {address:#x} 2 hw", "breakpoint_failed", f"break at {address:#010x}")
             self._breakpoints.add(address)
 
     def clear_breakpoint(self, address: int) -> None:
         if address in self._breakpoints:
-            self._run(f"rbp {address:#x}", "debugger_error", "clear a breakpoint")
+            self._change(f"rbp {address:#x}", "debugger_error", "clear a breakpoint")
             self._breakpoints.remove(address)
 
     def flash_map(self) -> Sequence[FlashBank]:
@@ -198,12 +227,12 @@ class OpenOcd(Flashing, Debugging, Checksumming):
         for run, bank in runs:
             if bank.role != "otp":
                 script = f"flash erase_address pad {run.address:#x} {len(run.data)}"
-                self._run(script, "flash_erase_failed", f"erase at {run.address:#010x}")
+                self._change(script, "flash_erase_failed", f"erase at {run.address:#010x}")
         for run, _bank in runs:
             for start in range(run.address - run.address % WRITE_BYTES, run.end, WRITE_BYTES):
                 part = clip(run, start, start + WRITE_BYTES)
                 doing = f"write flash at {part.address:#010x}"
-                self._run(f"flash write_image {self._staged(part)}", "flash_failed", doing)
+                self._change(f"flash write_image {self._staged(part)}", "flash_failed", doing)
                 progress(sum(len(clip(segment, 0, part.end).data) for segment in segments))
 
     def flash_matches(self, segment: Segment) -> bool:
@@ -219,14 +248,19 @@ class OpenOcd(Flashing, Debugging, Checksumming):
 
     def _staged(self, segment: Segment) -> str:
         """The arguments by which an image command finds this segment."""
-        (self._interpreter.folder / _TRANSFER).write_bytes(segment.data)
+        self._interpreter.tool.put(_TRANSFER, segment.data, self.deadline)
         return f"{_TRANSFER} {segment.address:#x} bin"
 
     def _ask(self, script: str) -> Reply:
         try:
             return self._interpreter.ask(script, self.deadline)
         except Ended as ended:
+            self._confirm_place()  # as losing it is what ends a remote OpenOCD
             raise self._lost(ended.reply) from None
+
+    def _change(self, script: str, error_type: str, doing: str) -> None:
+        self._confirm_place()
+        self._run(script, error_type, doing)
 
     def _run(self, script: str, error_type: str, doing: str) -> str:
         if not (reply := self._ask(script)).ok:

@@ -6,14 +6,12 @@ import contextlib
 import os
 import queue
 import re
-import subprocess
 import threading
-from collections.abc import Mapping, Sequence
 
 import attrs
 
 from hilgate_sdk import Deadline
-from hilgate_sdk.processes import Child
+from hilgate_sdk.tool_hosts import Tool
 
 MAX_KEPT_BYTES = 1 << 20
 EXIT_GRACE_S = 2.0
@@ -54,13 +52,12 @@ class Ended(Exception):
 class Interpreter:
     """The log shares the replies' pipe, so each of its lines arrives with the request behind it."""
 
-    def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._child = Child(command, env=environment, stderr=subprocess.STDOUT)
-        self.folder = self._child.folder
+    def __init__(self, tool: Tool) -> None:
+        self.tool = tool
         self._messages: queue.SimpleQueue[tuple[bytes, bool]] = queue.SimpleQueue()
         self.in_step = True
-        assert self._child.process.stdout
-        output = os.dup(self._child.process.stdout.fileno())
+        assert self.tool.process.stdout
+        output = os.dup(self.tool.process.stdout.fileno())
         threading.Thread(target=self._read, args=[output], name="openocd", daemon=True).start()
 
     def ask(self, script: str, deadline: Deadline) -> Reply:
@@ -68,9 +65,9 @@ class Interpreter:
         # A bare reply has no status: an error's text would look like a value.
         request = f'format "\\x1e%d %s" [catch {{{script}}} hilgate_value] $hilgate_value'
         self.in_step = False
-        assert self._child.process.stdin
+        assert self.tool.process.stdin
         with contextlib.suppress(OSError):  # the reader then gives its last words
-            self._child.process.stdin.write(request.encode() + _END)
+            self.tool.process.stdin.write(request.encode() + _END)
         waits = deadline.slices(doing="OpenOCD")
         while True:
             with contextlib.suppress(queue.Empty):
@@ -85,7 +82,7 @@ class Interpreter:
         return Reply(status == "0", value, log)
 
     def end(self) -> None:
-        self._child.end(EXIT_GRACE_S if self.in_step else 0)
+        self.tool.end(EXIT_GRACE_S if self.in_step else 0)
 
     def _read(self, output: int) -> None:
         pending = b""

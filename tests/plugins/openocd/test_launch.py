@@ -8,6 +8,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from hilgate_openocd.probe import OpenOcd
 from support.mcp_client import agent
 from support.tools import need
 
@@ -151,3 +152,20 @@ def test_the_reset_delay_and_the_speed_limit_hold(configure, target_script, tmp_
     assert "warnings" not in bench.call("reset_target", {"mode": "init"}).require()
     assert "delay: 100" in seen.read_text()
     assert "speed: 240 kHz" in seen.read_text()
+
+
+def test_each_probe_is_offered_with_its_own_script(stand_in_usb):
+    for serial, vendor, product in (
+        ("ST", "0483", "374b"),
+        ("DAP", "0d28", "0204"),
+        ("JL", "1366", "0105"),
+        ("BMP", "1d50", "6018"),
+    ):
+        stand_in_usb.plug(serial)
+        (stand_in_usb.folder / serial / "idVendor").write_text(vendor)
+        (stand_in_usb.folder / serial / "idProduct").write_text(product)
+    assert [found.settings for found in OpenOcd.discover()] == [
+        {"probe_id": "ST"},
+        {"probe_id": "DAP", "interface_cfg": "interface/cmsis-dap.cfg"},
+        {"probe_id": "JL", "interface_cfg": "interface/jlink.cfg", "transport": "swd"},
+    ]
