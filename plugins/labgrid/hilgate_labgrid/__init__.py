@@ -1,0 +1,1 @@
+"""Boards on other machines: a labgrid place, with its console, power switch and probe."""
