@@ -199,7 +199,8 @@ class Call:
     def _conclude(self, operation: Operation | None, result: Result) -> None:
         if self.warnings:
             result["warnings"] = list(dict.fromkeys([*result.get("warnings", ()), *self.warnings]))
-        if self._effects or (operation and operation.uses and operation.effect != "none"):
+        could_change = operation and operation.uses and operation.effect != "none"
+        if self._effects or (could_change and not result.ok):
             result["side_effect_status"] = self._status(result)
         self._record(result)
 

@@ -15,6 +15,12 @@ from hilgate_sdk.run_report import CaptureLog, Chore, Outcome, Recovery, Report,
 MAX_LISTED_STEPS = 128
 _WORTH_TELLING = ("ok", "summary", "captured_value", "matched_text", "frame")
 _FOR_THE_REPORT = ("judged", "likely_causes")
+# These actions expect nothing of the board, unless they have one of those keys.
+_PASSIVE = (
+    *("delay", "flash", "reset", "can_open", "can_send", "can_close"),
+    *("uart_open", "uart_write", "uart_read", "uart_close"),
+)
+_CLAIMS = ("comparator", "fail_on", "capture")
 
 
 @attrs.define
@@ -44,6 +50,8 @@ def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
     if ending is None:
         runs = sum(_runs(record) for record in course.records)
         verdict = Result(f"{plan.name} passed: {runs} step(s).")
+        if not any(_may_judge(record) for record in course.records):
+            verdict["summary"] += " None of them checks what the board did."
     else:
         verdict = _stopped(plan, course) if ending.stopped else _failed(plan, ending)
     if unclosed:
@@ -59,6 +67,13 @@ def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
         verdict["summary"] += f" {lead}{chore.result['summary']}"
     stopped = verdict.error_type == "run_stopped"
     return "success" if verdict.ok else "stopped" if stopped else "failure", verdict
+
+
+def _may_judge(record: StepRecord) -> bool:
+    if record.inner:
+        return any(map(_may_judge, record.inner))
+    step = record.step
+    return step.action not in _PASSIVE or any(step.keys.get(key) for key in _CLAIMS)
 
 
 def _runs(record: StepRecord) -> int:

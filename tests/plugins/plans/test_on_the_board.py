@@ -135,3 +135,15 @@ def test_check_plan_finds_a_wrong_expectation(project, step, problem):
     [told] = project.bench().call("check_plan", {"plans": ["p.yaml"]})["problems"]
     assert told.startswith("p.yaml:7: steps[4].")
     assert problem in told
+
+
+def test_a_plan_that_claims_nothing_says_so(project, board):
+    project.configure({"dut_uart": board.port()})
+
+    def summary(keys):
+        plan = f"version: 6\nsteps: [{{device: dut_uart, action: uart_open, {keys}}}]"
+        arguments = {"test_config_path": project.write("p.yaml", plan)}
+        return project.bench().call("test_reactor_run", arguments).require().summary
+
+    assert summary("") == "p passed: 1 step(s). None of them checks what the board did."
+    assert summary("fail_on: [HardFault]") == "p passed: 1 step(s)."
