@@ -124,11 +124,14 @@ class CaptureSession(Session):
                 causes.append(f"{self.name} is on another board: set its `debugger` in the config.")
             raise HilError("target_halted", summary, causes, device=self.name)
 
-    def skip_backlog(self) -> None:
-        """Move past all that is buffered, also what still lingers in the adapter."""
+    def drain(self) -> None:
+        """Record all that the board has sent by now, also what is still on its way."""
         if settle_s := self.capture.settle_s:
             time.sleep(settle_s)
-        self.capture.sync()
+        self.capture.catch_up()
+
+    def skip_backlog(self) -> None:
+        self.drain()
         self.position = self.capture.journal.end
 
     def check(self, device: Device[Any]) -> None:

@@ -42,7 +42,7 @@ class Following:
                 self.end = record.end
                 yield record
             self._meanwhile()
-        self._capture.sync()
+        self._capture.catch_up()
         for record in between(journal, self.end, journal.end):
             self._deadline.check()
             self.end = record.end

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import time
 from typing import Any
 
 import attrs
@@ -152,7 +151,7 @@ def can_close(call: Call, arguments: OnBus) -> Result:
     try:
         if session := bus.session(BusSession):
             if session.watched():
-                time.sleep(session.capture.settle_s)  # the last frames are still on their way
+                session.drain()
             session.check(bus)
             if judged := session.watched():
                 session.require_has_run(call)

@@ -50,6 +50,7 @@ def expect(
 def request(call: Call, console: Console, step: Request) -> Result:
     port, data = step.port(call), step.payload(call, as_line=True)
     with console.telling(), port.exclusive():
+        console.capture.catch_up()  # or older output could pass for the reply
         start = console.journal.end
         port.driver.send(data)
     return expect(call, console, step, "comparator_unmet", console.skip_to_send(start))

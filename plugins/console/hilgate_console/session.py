@@ -128,7 +128,7 @@ class Console(CaptureSession):
             call.deadline.check()
             if over := now() >= deadline:
                 if drain:
-                    time.sleep(self.capture.settle_s)
+                    self.drain()
                 self.capture.sync()
             for piece in self.tape.pieces(
                 position, self.journal.end, math.inf if drain else deadline
@@ -173,7 +173,7 @@ class Console(CaptureSession):
     def check_finally(self, device: Device[Any]) -> None:
         self._told = True
         if self.watch:
-            time.sleep(self.capture.settle_s)
+            self.drain()
         self.check(device)
         with self.telling():
             if self.watch:
