@@ -11,6 +11,7 @@ import psutil
 import pytest
 
 from hilgate_sdk import __version__
+from support.environments import Environment
 from support.frontends import COMMAND, finish, start
 from support.project import HILGATE, eventually
 from support.standins import devices
@@ -141,8 +142,8 @@ def test_a_terminal_gets_a_bar_and_colour_unless_declined(no_color):
     assert "Finished." in screen
 
 
-def imported_by(*words):
-    command = [sys.executable, "-X", "importtime", HILGATE, *words]
+def imported_by(option, python=sys.executable):
+    command = [python, "-X", "importtime", HILGATE, option]
     ran = subprocess.run(command, capture_output=True, text=True, check=False)
     return ran.stdout, {line.split("|")[-1].strip() for line in ran.stderr.splitlines()}
 
@@ -152,24 +153,19 @@ def test_declarations_import_nothing_heavy():
     assert not heavy & imported_by("--help")[1]
 
 
-def test_help_is_remembered_until_what_is_installed_changes(tmp_path, monkeypatch):
-    site = tmp_path / "site-packages"
-    site.mkdir()
-    monkeypatch.setenv("PYTHONPATH", str(site))
-    (first, _), (again, modules) = imported_by("--help"), imported_by("--help")
+def test_help_is_remembered_until_what_is_installed_changes(tmp_path):
+    environment = Environment(tmp_path / "environment")
+    python = environment.python
+    (first, _), (again, modules) = imported_by("--help", python), imported_by("--help", python)
     assert first == again
     assert not {"hilgate", "click"} & modules
-    (site / "extra-1.dist-info").mkdir()
-    (site / "extra-1.dist-info/METADATA").write_text("Name: extra\nVersion: 1\n")
-    (site / "extra-1.dist-info/entry_points.txt").write_text(
-        "[hilgate.v1.frontends]\nextra = extra:FRONTEND\n"
-    )
+    environment.plant("extra", "", "[hilgate.v1.frontends]\nextra = extra:FRONTEND\n")
     for words in ("One.", "Another."):
-        (site / "extra.py").write_text(
+        (environment.site / "extra.py").write_text(
             "from hilgate_sdk import *\nprint('loading')\n"
             f"FRONTEND = Frontend(Command('extra', 'hilgate extra'), {words!r}, print)"
         )
-        text = imported_by("--help")[0]
+        text = imported_by("--help", python)[0]
         assert words in text
         assert text.startswith("Usage:")
 
