@@ -83,7 +83,6 @@ def _can(kind: str) -> Case:
 
 
 def _peripheral(kind: str) -> Case:
-
     name = "RCC.CR.HSEON" if "STM32" in kind else "CCM.CLOCK_GROUP0_CONTROL"
     return Case(f"Look up a register, {kind}", "debug_symbol_info", {"symbol": name})
 

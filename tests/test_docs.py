@@ -28,12 +28,22 @@ def bench_project(project, board, firmware):
 @pytest.mark.parametrize(
     ("example", "runner"),
     [(example, []) for example in blocks("docs/embedding.md", "python")]
-    + [(example, ["-m", "pytest"]) for example in blocks("docs/pytest.md", "python")],
+    + [(example, ["-m", "pytest"]) for example in blocks("docs/pytest.md", "python")]
+    + [(example, ["-m", "pytest"]) for example in blocks("README.md", "python")],
     ids=lambda value: "",
 )
 def test_an_example_runs(bench_project, example, runner):
     script = bench_project.write("test_example.py", example)
     done = subprocess.run([sys.executable, *runner, script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/plans.md"])
+def test_the_first_plan_passes(bench_project, page):
+    # The example's limit suits a board, and not a loaded test machine.
+    plan = blocks(page, "yaml")[0].replace("within_ms: 200", "within_ms: 5000")
+    bench_project.write("testconfig.yaml", plan)
+    done = bench_project.cli("run")
     assert done.returncode == 0, done.stdout + done.stderr
 
 
