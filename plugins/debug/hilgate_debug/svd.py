@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
 import re
@@ -24,6 +25,10 @@ MAX_DERIVATIONS = 16
 _READ_MAY_CHANGE = re.compile(
     r"(?i)(^|_)([RTC]?X?DR|J?DR|D|S|SR|ST?AT|STATUS|CSR|CCR|IIR|LSR|MSR|R[BH]R|IAR|PSR|R?LR)"
     r"[\dHL]*($|_|\[)|DAT|FIFO|RX|RECV|POP|BUF|DOUT|RESULT|LOCK"
+)
+_MARKUP = re.compile(
+    rb"(?s)<(?:(?P<comment>!--.*?(?:-->|\Z))|!\[CDATA\[(?P<text>.*?)(?:]]>|\Z)"
+    rb"|(?P<start>registers(?:\s[^<>/]*)?>)|/registers\s*>)"
 )
 
 
@@ -58,6 +63,7 @@ class _Node:
     def children(self) -> dict[str, Element]:
         found: dict[str, Element] = {}
         for element in reversed(self.elements):
+            _parse_registers(element)
             for path in ("peripherals/*", "registers/*", "register", "cluster", "fields/*"):
                 found |= {(e.findtext("name") or "").strip(): e for e in element.iterfind(path)}
         return found
@@ -88,6 +94,26 @@ class _Node:
             yield name.replace("%s", label), index * self.number("dimIncrement")
 
 
+def _registers_as_text(markup: re.Match[bytes]) -> bytes:
+    """Parsing all of a large chip's registers takes seconds, so each list is wrapped as text."""
+    if markup["comment"]:
+        return b"\n" * markup[0].count(b"\n")
+    if (text := markup["text"]) is not None:  # such sections cannot nest
+        return text.replace(b"&", b"&amp;").replace(b"<", b"&lt;")
+    return b"<registers><![CDATA[" if markup["start"] else b"]]></registers>"
+
+
+def _parse_registers(peripheral: Element) -> None:
+    for group in peripheral.iterfind("registers"):
+        if text := group.text:
+            try:
+                group.extend(ElementTree.fromstring(f"<registers>{text}</registers>"))
+            except ElementTree.ParseError as error:
+                name = peripheral.findtext("name")
+                raise ValueError(f"{error}, counted from the <registers> of {name}") from None
+            group.text = None
+
+
 def _number(text: str) -> int:
     text = text.lower().lstrip("+")
     if text.startswith(("#", "0b")):
@@ -107,10 +133,11 @@ class Svd:
     def __init__(self, path: str, content: bytes) -> None:
         self.path = path
         self._registers: dict[str, dict[str, Register]] = {}
-        try:
+        with self._reading():
             if b"<!ENTITY" in content:
                 raise ValueError("it declares XML entities")
-            device = _Node((ElementTree.fromstring(content.lstrip()),), None)
+            outline = _MARKUP.sub(_registers_as_text, content).lstrip()
+            device = _Node((ElementTree.fromstring(outline),), None)
             nodes = [device.child(element) for element in device.children.values()]
             self._peripherals: dict[str, tuple[_Node, int]] = {}
             for node in nodes:
@@ -119,12 +146,14 @@ class Svd:
                 _limit(self._peripherals)
             if not self._peripherals:
                 raise ValueError("it describes no peripheral")
-        except (ElementTree.ParseError, ValueError, LookupError) as error:
-            raise self._invalid(error) from None
 
-    def _invalid(self, error: Exception) -> HilError:
-        hint = "It is damaged, or no SVD file: use the one from the chip's vendor."
-        return HilError("svd_invalid", f"{self.path} is not usable: {error}.", [hint])
+    @contextlib.contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (ElementTree.ParseError, ValueError, LookupError, RecursionError) as error:
+            hint = "It is damaged, or no SVD file: use the one from the chip's vendor."
+            raise HilError("svd_invalid", f"{self.path} is not usable: {error}.", [hint]) from None
 
     @property
     def peripherals(self) -> list[str]:
@@ -134,10 +163,8 @@ class Svd:
         """By name, as in `CR` or `CH[1].CFG`."""
         if peripheral not in self._registers:
             found: dict[str, Register] = {}
-            try:
+            with self._reading():
                 self._collect(*self._peripherals[peripheral], "", found, [0])
-            except (ValueError, RecursionError) as error:
-                raise self._invalid(error) from None
             # Two names for one address are one register: what is true of either holds for both.
             loud = {r.address for r in found.values() if r.readable and not r.quiet}
             self._registers[peripheral] = {
@@ -150,7 +177,7 @@ class Svd:
     ) -> None:
         for element in node.children.values():
             child = node.child(element)
-            register = _register(child) if element.tag == "register" else None
+            register = self._register(child) if element.tag == "register" else None
             for name, offset in child.copies():
                 visits[0] += 1
                 _limit(range(visits[0]))
@@ -160,6 +187,22 @@ class Svd:
                 else:
                     self._collect(child, address, f"{prefix}{name}.", found, visits)
 
+    def _register(self, node: _Node) -> Register:
+        if not 0 < (bits := node.number("size", inherited=True, default=32)) <= 64:
+            raise ValueError(f"{node.text('name')} has a size of {bits} bits")
+        size = 1 << ((bits - 1) // 8).bit_length()
+        parts = [node.child(element) for element in node.children.values()]
+
+        @functools.cache
+        def fields() -> dict[str, Member]:
+            with self._reading():
+                return _fields(parts, size)
+
+        readable = not (node.text("access", inherited=True) or "").lower().startswith("write")
+        acts = any(each.text("readAction") for each in (node, *parts))
+        quiet = not (acts or _READ_MAY_CHANGE.search((node.text("name") or "").replace("%s", "0")))
+        return Register(0, Shape("unsigned", "register", size, None, fields), readable, quiet)
+
 
 def _limit(members: Mapping[str, object] | range) -> None:
     if len(members) > MAX_MEMBERS:
@@ -168,14 +211,9 @@ def _limit(members: Mapping[str, object] | range) -> None:
         )
 
 
-def _register(node: _Node) -> Register:
-    if not 0 < (bits := node.number("size", inherited=True, default=32)) <= 64:
-        raise ValueError(f"{node.text('name')} has a size of {bits} bits")
-    size = 1 << ((bits - 1) // 8).bit_length()
+def _fields(nodes: list[_Node], size: int) -> dict[str, Member]:
     fields: dict[str, Member] = {}
-    acts = node.text("readAction") is not None
-    for field in map(node.child, node.children.values()):
-        acts |= field.text("readAction") is not None
+    for field in nodes:
         shift, width = _bit_range(field)
         names = _value_names(field)
         for name, offset in field.copies():
@@ -183,9 +221,7 @@ def _register(node: _Node) -> Register:
                 place = Bits(shift + offset, width)
                 fields[name] = Member(0, Shape("unsigned", "field", size, names=names, bits=place))
         _limit(fields)
-    readable = not (node.text("access", inherited=True) or "").lower().startswith("write")
-    quiet = not acts and not _READ_MAY_CHANGE.search((node.text("name") or "").replace("%s", "0"))
-    return Register(0, Shape("unsigned", "register", size, None, lambda: fields), readable, quiet)
+    return fields
 
 
 def _bit_range(field: _Node) -> tuple[int, int]:

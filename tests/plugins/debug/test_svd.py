@@ -25,7 +25,9 @@ SVD = """<?xml version="1.0" encoding="utf-8"?>
    <field><name>A</name><bitRange>[0:0]</bitRange><readAction>clear</readAction></field>
   </fields></register>
   <register><name>EVENTS_ALIAS</name><addressOffset>8</addressOffset></register>
-  <register><name>DR</name><addressOffset>0x0C</addressOffset></register>
+  <!-- </registers> ]]> <register><name>OLD</name></register> -->
+  <register><name><![CDATA[DR]]></name><description><![CDATA[<a> & </registers>]]></description>
+   <addressOffset>0x0C</addressOffset></register>
   <register><name>KEY</name><addressOffset>16</addressOffset><access>write-only</access></register>
   <cluster><name>CH[%s]</name><dim>2</dim><dimIncrement>8</dimIncrement>
    <addressOffset>0x20</addressOffset><size>16</size>
@@ -91,6 +93,7 @@ def test_a_vendors_file():
         ("<cluster>", '<cluster derivedFrom="CLK">', "more than|recursion"),
         ("<device>", '<!DOCTYPE d [<!ENTITY a "b">]><device>', "entities"),
         ("</device>", "", "line"),
+        ("</cluster>", "", "line 23.* of CLK"),
     ],
 )
 def test_a_bad_file_is_refused(old, new, words):
@@ -102,9 +105,8 @@ def test_a_bad_file_is_refused(old, new, words):
 def test_no_edit_gives_a_traceback(at, cut, inserted):
     try:
         svd = Svd("chip.svd", (SVD[:at] + inserted + SVD[at + cut :]).encode())
-        outcome = all(
-            r.shape.size for name in svd.peripherals for r in svd.registers(name).values()
-        )
+        shapes = [r.shape for name in svd.peripherals for r in svd.registers(name).values()]
+        outcome = all(f.shape.size == s.size for s in shapes for f in s.members().values())
     except HilError as error:
         outcome = error.error_type == "svd_invalid"
     assert outcome
