@@ -31,6 +31,7 @@ class DebugSession(Session):
     id: str = attrs.Factory(lambda: f"debug-{os.urandom(4).hex()}")
     breakpoints: list[Breakpoint] = attrs.Factory(list)
     stop: dict[str, Any] | None = None  # None while the core is believed to run
+    stopped_at: int = 0
     _placed: set[int] = attrs.Factory(set)
     _count: int = 0
 

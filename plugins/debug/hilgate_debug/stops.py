@@ -43,7 +43,7 @@ def record_stop(target: Target, session: DebugSession, otherwise: str) -> Stop:
         stop["crash"] = {
             key: part for key, part in crash.items() if key not in ("ok", "faulted", "found")
         }
-    session.stop = stop
+    session.stop, session.stopped_at = stop, pc
     target.left_halted(BY_A_DEBUGGER)
     return stop
 

@@ -165,6 +165,8 @@ class Target:
 
     @functools.cached_property
     def _waits_at_reset(self) -> bool:
+        if (session := self.session) and session.stop and not self._verdict:
+            return any(elf.starts_at(session.stopped_at) for elf in self.elfs)
         reason = Note(self.state_dir, self.device.name, "halted").read()
         if not reason or self.device.driver.state() == "running":
             return False

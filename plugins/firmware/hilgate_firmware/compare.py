@@ -9,8 +9,8 @@ from hilgate_sdk.sectors import Sector, clip, filled
 
 READ_BYTES = 64 << 10  # each read has its own deadline
 CHEAP_READ_BYTES = 16 << 10  # a checksum costs about a hundred exchanges with the probe
-SMALL_SECTOR_BYTES = 8 << 10  # up to this size, sectors share one checksum
-GROUP_BYTES = 32 << 10
+# Neighbours share a checksum. A mismatch halves the group, so it has few checksums' worth.
+SMALL_GROUP_BYTES, LARGE_GROUP_BYTES = 32 << 10, 256 << 10
 SAMPLE_BYTES = 32
 REFUSALS = ("permission_denied", "audit_unavailable", "resource_quarantined")  # the gate's
 
@@ -44,22 +44,30 @@ def changed_sectors(
 ) -> list[Sector]:
     """The sectors that a full flash would change, and those that cannot be read."""
     changed, done = [], 0
-    for group in groups(sectors):
+    for group in neighbours(sectors, _share_a_checksum):
         changed += _changed(device, group)
         done += len(group)
         progress(done)
     return changed
 
 
-def groups(sectors: Sequence[Sector]) -> Iterator[list[Sector]]:
-    """Each large sector alone, and small ones with their neighbours."""
+def _share_a_checksum(first: Sector, last: Sector) -> bool:
+    sizes, span = (first.size, last.size), last.end - first.start
+    if max(sizes) < CHEAP_READ_BYTES:
+        return span <= SMALL_GROUP_BYTES
+    return min(sizes) > CHEAP_READ_BYTES and span <= LARGE_GROUP_BYTES
+
+
+def neighbours(
+    sectors: Sequence[Sector], together: Callable[[Sector, Sector], bool] = lambda *_: True
+) -> Iterator[list[Sector]]:
+    """Runs of sectors with no gap, each as long as `together(first, last)` allows."""
     group: list[Sector] = []
     for sector in sectors:
         if group and (
             sector.start != group[-1].end
             or sector.bank is not group[0].bank
-            or sector.size > SMALL_SECTOR_BYTES
-            or sector.end - group[0].start > GROUP_BYTES
+            or not together(group[0], sector)
         ):
             yield group
             group = []

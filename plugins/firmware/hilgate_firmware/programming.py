@@ -9,8 +9,8 @@ from hilgate_firmware.compare import (
     REFUSALS,
     changed_sectors,
     first_difference,
-    groups,
     holds,
+    neighbours,
     samples,
 )
 from hilgate_firmware.regions import check_regions
@@ -74,7 +74,7 @@ def _verify(
     # If the map is wrong about the sector size, an erase has also emptied a skipped neighbour.
     starts = {sector.start for sector in changed}
     skipped = [sector for sector in sectors if sector.start not in starts]
-    expected = written + [sample for group in groups(skipped) for sample in samples(group)]
+    expected = written + [sample for run in neighbours(skipped) for sample in samples(run)]
     for index, segment in enumerate(expected):
         call.progress(index, len(expected), "verify")
         if not holds(device, segment):

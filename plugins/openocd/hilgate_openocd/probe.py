@@ -31,7 +31,7 @@ from hilgate_sdk.sectors import by_sector, clip, outside
 from hilgate_sdk.tool_hosts import LocalTool, Tool, ToolHost
 
 RECONNECT_S = 1.0  # a probe that was just let go, or replugged, takes a moment
-WRITE_BYTES = 128 << 10  # between two reports of progress
+WRITE_BYTES = 256 << 10  # between two reports of progress; each costs a hundred exchanges
 
 _TRANSFER = "transfer.bin"  # data goes through the private folder, never through Tcl
 _TARGET = "[target current]"

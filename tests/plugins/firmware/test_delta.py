@@ -86,6 +86,23 @@ def test_only_a_changed_sector_is_erased(project, board, bench, counted, firmwar
     assert board.counters()["mass_erases"] == board.counters()["option_byte_writes"] == 0
 
 
+@pytest.mark.parametrize("backend", ["openocd", "pyocd"])
+def test_sectors_that_share_a_checksum_are_told_apart(project, board, bench, counted):
+    start, image = FLASH + EDGES[5] - 0x400, random.Random(0).randbytes(0x800)
+    arguments = {"image_path": f"{project.write('a.bin', image)}@{start:#x}"}
+    board.load(start, image)
+
+    def flash():
+        return counted(lambda: bench.call("flash_firmware", arguments).require(), "sector_erases")[
+            1
+        ]
+
+    assert flash() == 0
+    board.load(FLASH + EDGES[5] + 0x8000, b"x")
+    assert flash() == 1
+    assert board.flash_contents()[EDGES[5] - 0x400 : EDGES[6]].rstrip(b"\xff") == image
+
+
 @pytest.fixture
 def altered(project, board):
     """Flash 32K through the sim backend with some of its methods replaced."""
