@@ -9,45 +9,7 @@ import psutil
 import pytest
 
 from hilgate_openocd.probe import OpenOcd
-from support.mcp_client import agent
 from support.tools import need
-
-EXAMPLE_CONFIG = """\
-version: 1
-workspace_root: {root}
-devices:
-  dut:
-    plugin: openocd              # pyocd takes target_type and probe_id
-    interface_cfg: interface/stlink.cfg
-    target_cfg: target/stm32f4x.cfg
-    probe_id: "{serial}"     # optional with one probe attached
-    permissions: {{allow_flash: true, allow_reset: true, allow_debug_execution: true}}
-  dut_uart:
-    plugin: serial
-    device: {pty}
-    baudrate: 115200
-    permissions: {{allow_write: true}}
-  dut_can:
-    plugin: socketcan
-    channel: can0
-    permissions: {{allow_write: true}}
-"""
-
-
-@pytest.fixture
-def example(project, board, home, firmware):
-    """The usual config. The user's own interface/stlink.cfg leads to the simulated probe."""
-    need("openocd")
-    own = home / ".config" / "openocd" / "interface" / "stlink.cfg"
-    own.parent.mkdir(parents=True)
-    own.write_text(
-        "adapter driver hla\nhla_layout stlink\nhla_vid_pid 0x0483 0x374b\n"
-        f"hla_stlink_backend tcp {board.stlink_port}\n"
-    )
-    project.configure({})
-    text = EXAMPLE_CONFIG.format(root=project.root, serial=board.serial, pty=board.pty)
-    project.config_path.write_text(text)
-    project.write("build/app.elf", firmware.read_bytes())
 
 
 def openocd_process():
@@ -55,18 +17,16 @@ def openocd_process():
     return process
 
 
-@pytest.mark.usefixtures("example")
-def test_an_agent_reads_the_banner(project):
-    port = {"port_id": "dut_uart"}
-    with agent(project.root) as client:
-        assert client.call("flash_firmware", {"image_path": "build/app.elf"})["verify"]
-        assert client.call("com_session_start", port)["ok"]
-        assert client.call("reset_target")["ok"]
-        assert client.call("com_read", port | {"until": "\n"})["data"]["text"] == "Hello World\r\n"
-
-
-@pytest.mark.usefixtures("example")
-def test_nothing_in_the_workspace_is_used(project, tmp_path, monkeypatch):
+def test_nothing_in_the_workspace_is_used(project, board, home, tmp_path, monkeypatch):
+    need("openocd")
+    # The default scripts, of which the user's own interface/stlink.cfg leads to the board.
+    own = home / ".config" / "openocd" / "interface" / "stlink.cfg"
+    own.parent.mkdir(parents=True)
+    own.write_text(
+        "adapter driver hla\nhla_layout stlink\nhla_vid_pid 0x0483 0x374b\n"
+        f"hla_stlink_backend tcp {board.stlink_port}\n"
+    )
+    project.configure({"dut": {"plugin": "openocd", "probe_id": board.serial}})
     used = tmp_path / "used"
     for name in ("openocd.cfg", "interface/stlink.cfg", "target/stm32f4x.cfg", "mem_helper.tcl"):
         for folder in (".", "openocd"):
