@@ -17,9 +17,9 @@ from typing import Any, BinaryIO, NamedTuple
 
 import attrs
 
+from hilgate.files import replace_file, replacing, unique_name
 from hilgate.locations import user_name
 from hilgate.results import HilError
-from hilgate.workspace import replace_file, replacing, unique_name
 
 FORMAT_VERSION = 1
 _HEAD_BYTES = 256

@@ -3,31 +3,25 @@
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 import os
 import threading
-import time
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from hilgate.call import Call, Progress
-from hilgate.config import Config, ConfigSource
+from hilgate.config import ConfigSource
 from hilgate.deadline import Deadline, now
 from hilgate.guard import Device
 from hilgate.locations import find_config
 from hilgate.operations import Operation
 from hilgate.plugins import Plugins
 from hilgate.pool import Pool
+from hilgate.reports import keep_report
 from hilgate.results import HilError, Result
 from hilgate.slots import Slot
-from hilgate.workspace import OUTPUT, Workspace
-
-REPORT_VERSION = 1
-LAST_REPORT = f"{OUTPUT}/reports/last-report.json"
-LAST_FAILURE = f"{OUTPUT}/reports/last-failure.json"
-PRUNE_EVERY_S = 3600
+from hilgate.workspace import Workspace
 
 
 class Bench:
@@ -91,7 +85,7 @@ class Bench:
             result = call.perform(arguments)
             try:
                 if (operation := self.operations.get(name)) and operation.reported:
-                    self._report(call, result, started)
+                    keep_report(call, result, started)
             except Exception as error:
                 warning = f"No report was written: {error}"
                 result["warnings"] = [*result.get("warnings", ()), warning]
@@ -150,28 +144,3 @@ class Bench:
         with Call(self, self._pool, "end_session", Deadline()).background("end_session") as call:
             self._pool.join(slot, call)
             Device[Any](slot, call).end_session()
-
-    def _report(self, call: Call, result: Result, started: float) -> None:
-        try:
-            config = self.source.usable()
-        except HilError:
-            return
-        workspace = Workspace(config.workspace)
-        _prune_if_due(config)
-        timing = {"started": round(started, 3), "elapsed_ms": round((now() - started) * 1000, 1)}
-        report = {"format": REPORT_VERSION, "tool": call.name, **timing, **result, **call.detail}
-        data = json.dumps(report, default=str).encode()
-        path = workspace.write(LAST_REPORT, data)
-        result.setdefault("report_path", path if result.ok else workspace.write(LAST_FAILURE, data))
-
-
-def _prune_if_due(config: Config) -> None:
-    """The time is kept on disk, or each command would read through all the logs that are kept."""
-    stamp = config.state_dir / "pruned"
-    with contextlib.suppress(OSError):
-        if abs(time.time() - stamp.stat().st_mtime) < PRUNE_EVERY_S:
-            return
-    Workspace(config.workspace).prune(config.file.keep_logs_mb * (1 << 20))
-    with contextlib.suppress(OSError):
-        stamp.parent.mkdir(parents=True, exist_ok=True)
-        stamp.touch()

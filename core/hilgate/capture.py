@@ -11,10 +11,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hilgate.deadline import now
+from hilgate.files import unique_name
 from hilgate.journal import FORMAT_VERSION, Event, Journal, Kind, log_line
 from hilgate.results import HilError
 from hilgate.streams import Stream
-from hilgate.workspace import OUTPUT, Workspace, unique_name
+from hilgate.workspace import OUTPUT, Workspace
 
 WAIT_S = 0.05
 REOPEN_S = 10.0  # how long a port may stay away after a reset or flash of ours

@@ -13,9 +13,9 @@ from typing import Any, BinaryIO, cast
 
 from hilgate.deadline import Deadline, now
 from hilgate.drivers import Borrowed
+from hilgate.files import NO_SURPRISES, draft_of
 from hilgate.locations import user_name
 from hilgate.results import HilError
-from hilgate.workspace import NO_SURPRISES, draft_of
 
 # Not taken from TMPDIR or HOME: every user and every agent host must arrive at the same folder.
 if sys.platform == "win32":

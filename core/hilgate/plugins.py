@@ -115,7 +115,8 @@ class Plugins:
         raise HilError("plugin_unavailable", reason, [hint], plugin=name)
 
     def backends(self) -> dict[str, type[Driver]]:
-        return {p.name: p.loaded for p in self._loaded("backends")} | self._own_backends
+        loaded = {p.name: p.loaded for p in self.installed if p.role == "backends" and self.load(p)}
+        return loaded | self._own_backends
 
     def frontends(self) -> list[Frontend]:
         return [plugin.loaded for plugin in self._claimants if plugin.role == "frontends"]
@@ -140,9 +141,6 @@ class Plugins:
             else:
                 taken.update(claims)
         return [plugin for plugin in claimants if not plugin.problem]
-
-    def _loaded(self, role: str) -> list[Plugin]:
-        return [p for p in self.installed if p.role == role and self.load(p) is not None]
 
 
 def _spellings(declared: Operation | Frontend) -> Iterable[str]:

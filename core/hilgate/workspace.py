@@ -5,15 +5,15 @@ from __future__ import annotations
 import contextlib
 import os
 import stat
-import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import BinaryIO
 
+from hilgate.files import NO_SURPRISES, replace_file
 from hilgate.results import HilError
 
 OUTPUT = ".hilgate"
-NO_SURPRISES = sum(getattr(os, name, 0) for name in ("O_NONBLOCK", "O_NOFOLLOW", "O_BINARY"))
+OPEN_ATTEMPTS = 5  # a build or another call may replace a file just as it is opened
 
 
 class Refused(HilError):
@@ -22,53 +22,6 @@ class Refused(HilError):
     def __init__(self, reason: str, summary: str, hint: str) -> None:
         super().__init__("path_refused", summary, [hint])
         self.reason = reason
-
-
-def unique_name(label: str) -> str:
-    """A file name that sorts by time."""
-    stamp = time.strftime("%Y%m%dT%H%M%SZ", time.gmtime())
-    return f"{stamp}-{os.urandom(4).hex()}-{label.replace('/', '.')}"
-
-
-def draft_of(path: Path) -> Path:
-    """Where to prepare it. Nothing ever reads a draft."""
-    return path.with_name(f".{os.urandom(6).hex()}.draft")
-
-
-def replace_file(path: Path, data: bytes, *, durable: bool = False) -> None:
-    """Write all of it or nothing. A `durable` file survives a power cut, and keeps its mode."""
-    with replacing(path, durable=durable) as file:
-        file.write(data)
-
-
-@contextlib.contextmanager
-def replacing(path: Path, *, durable: bool) -> Iterator[BinaryIO]:
-    draft, mode = draft_of(path), None
-    with contextlib.suppress(FileNotFoundError):
-        mode = stat.S_IMODE(path.stat().st_mode) if durable else None
-
-    def create(name: str, flags: int) -> int:
-        return os.open(name, flags, 0o666 if mode is None else mode)
-
-    try:
-        with open(draft, "xb", opener=create) as file:
-            yield file
-            if durable:
-                file.flush()
-                os.fsync(file.fileno())
-        if mode is not None:
-            draft.chmod(mode)  # the umask may have narrowed it
-        draft.replace(path)
-    except BaseException:
-        draft.unlink(missing_ok=True)
-        raise
-    if durable:
-        with contextlib.suppress(OSError):  # Windows cannot open a folder
-            folder = os.open(path.parent, os.O_RDONLY)
-            try:
-                os.fsync(folder)
-            finally:
-                os.close(folder)
 
 
 class Workspace:
@@ -81,6 +34,10 @@ class Workspace:
             path = Path(os.path.realpath(self.root / name))
         except (OSError, ValueError) as error:
             raise Refused("invalid", f"{name!r} is no path: {error}.", "Correct it.") from None
+        # realpath gives up at a loop or an overlong name, and leaves the links after it unread.
+        if any(map(os.path.islink, (path, *path.parents))):
+            summary = f"{name} leads through links that cannot be followed."
+            raise Refused("invalid", summary, "Use the file's own path.")
         if not path.is_relative_to(self.root):
             summary = f"{name} is outside the workspace {self.root}."
             raise Refused("invalid", summary, "Use a file in the workspace, not a link out of it.")
@@ -95,22 +52,26 @@ class Workspace:
 
     def open(self, name: str | Path, roots: Sequence[str] = (".",)) -> BinaryIO:
         """Open a regular file for reading."""
-        path = self.resolve(name, roots)
-        try:
-            descriptor = os.open(path, os.O_RDONLY | NO_SURPRISES)
-        except FileNotFoundError:
-            summary = f"{name} does not exist in {self.root}."
-            raise Refused("missing", summary, "Check the path, or build it first.") from None
-        except OSError as error:
-            raise Refused("invalid", f"{name}: {error.strerror}.", "Check the path.") from None
-        opened = os.fstat(descriptor)
-        with contextlib.suppress(OSError, Refused):
-            # A folder on the way could have been swapped for a link since the check.
-            unmoved = os.path.samestat(opened, os.stat(self.resolve(path, roots)))
-            if unmoved and stat.S_ISREG(opened.st_mode):
+        for _ in range(OPEN_ATTEMPTS):
+            path = self.resolve(name, roots)
+            try:
+                descriptor = os.open(path, os.O_RDONLY | NO_SURPRISES)
+            except FileNotFoundError:
+                summary = f"{name} does not exist in {self.root}."
+                raise Refused("missing", summary, "Check the path, or build it first.") from None
+            except OSError as error:
+                raise Refused("invalid", f"{name}: {error.strerror}.", "Check the path.") from None
+            opened = os.fstat(descriptor)
+            if stat.S_ISREG(opened.st_mode) and self._is_at(opened, path):
                 return os.fdopen(descriptor, "rb")
-        os.close(descriptor)
+            os.close(descriptor)
         raise Refused("invalid", f"{name} is not a regular file.", "Name an ordinary file.")
+
+    def _is_at(self, opened: os.stat_result, path: Path) -> bool:
+        """A folder on the way could have been swapped for a link since the check."""
+        with contextlib.suppress(OSError, Refused):
+            return self.resolve(path) == path and os.path.samestat(opened, os.stat(path))
+        return False
 
     def read(self, name: str | Path, limit: int, roots: Sequence[str] = (".",)) -> bytes:
         """Read a regular file of at most `limit` bytes, once."""
@@ -137,23 +98,7 @@ class Workspace:
         path = self.resolve(name, (OUTPUT,) if Path(name).parts[:1] == (OUTPUT,) else roots)
         if not path.parent.is_dir():
             path.parent.mkdir(parents=True, exist_ok=True)
-            if path.is_relative_to(self.root / OUTPUT):
-                replace_file(
-                    self.root / OUTPUT / ".gitignore",
-                    b"/logs/\n/reports/\n/artifacts/\n/.gitignore\n",
-                )
+            ignore = self.root / OUTPUT / ".gitignore"
+            if path.is_relative_to(ignore.parent) and not os.path.lexists(ignore):
+                replace_file(ignore, b"/logs/\n/reports/\n/artifacts/\n/.gitignore\n")
         return path
-
-    def prune(self, keep_bytes: float) -> None:
-        """Delete the oldest logs, reports and uploads past the limit, but none of the last hour."""
-        files = []
-        for folder in (f"{OUTPUT}/{name}" for name in ("logs", "reports", "artifacts")):
-            with contextlib.suppress(OSError, Refused):
-                for entry in os.scandir(self.resolve(folder, (folder,))):
-                    status = entry.stat(follow_symlinks=False)
-                    files.append((status.st_mtime, max(status.st_size, 4096), entry.path))
-        for modified, size, path in sorted(files, reverse=True):
-            keep_bytes -= size
-            if keep_bytes < 0 and modified < time.time() - 3600:
-                with contextlib.suppress(OSError):
-                    os.unlink(path)

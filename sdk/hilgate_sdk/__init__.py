@@ -2,13 +2,14 @@
 
 from hilgate import __version__
 from hilgate.audit import Audit, Link
-from hilgate.bench import LAST_FAILURE, LAST_REPORT, Bench
+from hilgate.bench import Bench
 from hilgate.call import Call, Progress
 from hilgate.capture import Capture
 from hilgate.config import PROJECT_PERMISSIONS, Config, ConfigFile, Entry, parse_config
 from hilgate.deadline import Deadline, Expired, now
 from hilgate.documents import Document, Unreadable, read_document
 from hilgate.drivers import Borrowed, DeviceConfig, Driver, Found, Host, effect, reading
+from hilgate.files import replace_file, unique_name
 from hilgate.guard import Device, Session
 from hilgate.journal import Journal, Position, Record
 from hilgate.leases import Lease, holder
@@ -30,9 +31,10 @@ from hilgate.probe import (
     ResetMode,
     Segment,
 )
+from hilgate.reports import LAST_FAILURE, LAST_REPORT
 from hilgate.results import Declined, HilError, LinkLost, Misuse, Result, Unmet
 from hilgate.streams import Bus, Frame, Stream, StreamConfig, Transport, TransportConfig
-from hilgate.workspace import OUTPUT, Refused, Workspace, replace_file, unique_name
+from hilgate.workspace import OUTPUT, Refused, Workspace
 
 __all__ = [
     "API_VERSION",

@@ -23,11 +23,9 @@ _SCRATCH = None if sys.platform == "win32" else "/tmp"
 
 def in_workspace(path: Path, workspace: Path) -> bool:
     """Whether the file, or the link that names it, is one that an agent could have written."""
-    places = (
-        path.resolve(),
-        *(step.parent.resolve() / step.name for step in (path, *path.parents)),
-    )
-    return any(place.is_relative_to(workspace) for place in places)
+    real = os.path.realpath  # Path.resolve raises on a loop of links
+    steps = (Path(real(step.parent), step.name) for step in (path, *path.parents))
+    return any(place.is_relative_to(workspace) for place in (Path(real(path)), *steps))
 
 
 def search_path(workspace: Path) -> list[str]:

@@ -18,6 +18,7 @@ def outside(tmp_path):
     [
         ("../outside/secret", "outside the workspace"),
         ("link/secret", "outside the workspace"),
+        ("loop/../link/secret", "cannot be followed"),
         ("pipe", "not a regular file"),
         (".", "not a regular file"),
         ("absent", "does not exist"),
@@ -27,10 +28,55 @@ def outside(tmp_path):
 )
 def test_only_ordinary_files_inside_are_read(project, outside, name, said):
     (project.root / "link").symlink_to(outside)
+    (project.root / "loop").symlink_to("loop")
     os.mkfifo(project.root / "pipe")
     project.write("large", bytes(11))
     with pytest.raises(Refused, match=said):
         Workspace(project.root).read(name, 10)
+
+
+def overlong_way_back(root):
+    """A link to `root` itself, by way of a path that is too long for realpath to look at."""
+    folder, name, hops = os.open(root, os.O_RDONLY), "d" * 200, []
+    for hop in map(str, range(24)):
+        os.mkdir(name, dir_fd=folder)
+        os.symlink(name, hop, dir_fd=folder)
+        outer, folder = folder, os.open(name, os.O_RDONLY, dir_fd=folder)
+        os.close(outer)
+        hops.append(hop)
+    os.close(folder)
+    return "/".join([*hops, *[".."] * len(hops)])
+
+
+def test_no_way_of_hiding_a_link_gets_a_file_written_outside(project, outside):
+    (project.root / "link").symlink_to(outside)
+    (project.root / "loop").symlink_to("loop")
+    (project.root / "hidden").symlink_to("loop/../link")
+    (project.root / "dangling").symlink_to(outside / "new")
+    long = overlong_way_back(project.root)
+    for name in ("link/a", "loop/../link/b", "hidden/c", "dangling", f"{long}/link/d"):
+        with pytest.raises(Refused):
+            Workspace(project.root).write(name, b"x")
+    assert os.listdir(outside) == ["secret"]
+
+
+def test_a_file_that_is_replaced_as_it_is_opened_is_read(project, monkeypatch):
+    workspace, fstat = Workspace(project.root), os.fstat
+
+    def replace_once(descriptor):
+        monkeypatch.setattr(os, "fstat", fstat)
+        workspace.write("app.bin", b"new")
+        return fstat(descriptor)
+
+    project.write("app.bin", "old")
+    monkeypatch.setattr(os, "fstat", replace_once)
+    assert workspace.read("app.bin", 10) == b"new"
+
+
+def test_the_users_own_ignore_file_is_kept(project):
+    mine = project.root / project.write(".hilgate/.gitignore", "*\n")
+    Workspace(project.root).write(".hilgate/logs/a", b"")
+    assert mine.read_text() == "*\n"
 
 
 def test_a_link_does_not_widen_an_allowed_root(project):

@@ -9,7 +9,7 @@ import time
 import psutil
 import pytest
 
-from hilgate_sdk import Audit, HilError, Workspace
+from hilgate_sdk import Audit, HilError
 from support.project import HILGATE
 from support.staged import limit_files
 from support.standins import devices
@@ -85,26 +85,28 @@ def test_a_state_folder_on_a_disk_that_is_really_full(project, board, home):
     assert board.counters()["resets"] == before + 1
 
 
-def test_old_files_are_looked_for_hourly_and_not_by_each_process(project, rig, tag, monkeypatch):
+def test_old_files_are_looked_for_hourly_and_not_by_each_process(project, rig, tag):
     project.configure(devices(tag), keep_logs_mb=0)
-    names = [f".hilgate/{name}" for name in ("logs/a", "reports/.b.draft", "artifacts/c")]
-    for name in (*names, ".hilgate/images.yaml"):
-        os.utime(project.root / project.write(name, "old"), (0, 0))
-    assert project.bench(rig.plugins()).call("reset").ok
-    assert not any((project.root / name).exists() for name in names)
-    assert (project.root / ".hilgate/images.yaml").exists()
-    pruned = []
-    monkeypatch.setattr(Workspace, "prune", lambda *_: pruned.append(True))
-    assert project.bench(rig.plugins()).call("reset").ok
-    assert pruned == []
+    names = ["logs/a", "reports/.b.draft", "artifacts/c", "images.yaml"]
+
+    def left_by_a_new_process():
+        paths = [project.root / project.write(f".hilgate/{name}", "old") for name in names]
+        for path in paths:
+            os.utime(path, (0, 0))
+        assert project.bench(rig.plugins()).call("reset").ok
+        return [name for name, path in zip(names, paths, strict=True) if path.exists()]
+
+    assert left_by_a_new_process() == ["images.yaml"]
+    assert left_by_a_new_process() == names
     os.utime(project.audit().folder / "pruned", (time.time() - 4000,) * 2)
-    assert project.bench(rig.plugins()).call("reset").ok
-    assert pruned == [True]
+    assert left_by_a_new_process() == ["images.yaml"]
 
 
-def test_a_link_among_the_logs_gets_nothing_else_deleted(project):
+def test_a_link_among_the_logs_gets_nothing_else_deleted(project, rig, tag):
+    project.configure(devices(tag), keep_logs_mb=0)
     kept = project.root / project.write(".hilgate/images.yaml", json.dumps({"version": 1}))
     os.utime(kept, (0, 0))
     (project.root / ".hilgate/logs").symlink_to(project.root / ".hilgate")
-    Workspace(project.root).prune(0)
+    assert project.bench(rig.plugins()).call("reset").ok
+    assert (project.audit().folder / "pruned").exists()
     assert kept.exists()

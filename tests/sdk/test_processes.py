@@ -56,7 +56,8 @@ def test_no_program_is_taken_from_the_workspace(project, monkeypatch):
     planted = project.root / project.write("bin/sh", "#!/bin/false")
     planted.chmod(0o755)
     (project.root / "bin/cat").symlink_to("/bin/cat")
-    monkeypatch.setenv("PATH", f"bin:{planted.parent}:/bin")
+    (project.root / "loop").symlink_to("loop")
+    monkeypatch.setenv("PATH", f"bin:{planted.parent}:{project.root}/loop:/bin")
     assert str(find_program("sh", project.root, "missing", "")) == "/bin/sh"
     for name in (str(planted), str(planted.with_name("cat")), "bin/sh"):
         with pytest.raises(HilError) as refusal:
