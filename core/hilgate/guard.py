@@ -98,6 +98,7 @@ class Device(Generic[D]):
 
     def require(self, *permissions: str) -> None:
         """Refuse now what the actions under these permissions would refuse later."""
+        self._mention_old_settings()
         declared = [rule for rule in rules(self._slot.entry.driver).values() if rule.permission]
         for permission in permissions:
             # Only what blocks every action under it: the rest is for each action to refuse.
@@ -149,14 +150,17 @@ class Device(Generic[D]):
                         slot.disconnect()
         return session is not None
 
+    def _mention_old_settings(self) -> None:
+        written = self._call.bench.source.usable().devices.get(self.name)
+        if written and written.settings != self.config:
+            waiting = f"{self.name} keeps its old settings until its session or run is stopped."
+            if waiting not in self._call.warnings:
+                self._call.warnings.append(waiting)
+
     def _permit(self, permission: str, blocked_by: Iterable[str]) -> None:
         opened = self._slot.entry
         written = self._call.config.devices.get(self.name)
         now_granted = written.granted if written else frozenset()
-        if written and written.settings != opened.settings:
-            waiting = f"{self.name} keeps its old settings until its session or run is stopped."
-            if waiting not in self._call.warnings:
-                self._call.warnings.append(waiting)
         for blocker in sorted(blocked_by):
             if blocker in now_granted | opened.granted:
                 key = f"{self.name}.{blocker}"

@@ -121,6 +121,8 @@ class Pool:
             if running := self.run or next((s.reservation for s in slots if s.reservation), None):
                 summary = f"The run {running.label} is still open."
                 raise HilError("run_already_active", summary, ["Stop it, or wait for its end."])
+            for slot in () if lasting else slots:
+                _refuse_if_being_read(slot, call)
             for slot in slots:
                 slot.reservation = reservation
             self.run = reservation if lasting else None
@@ -322,6 +324,13 @@ def _refuse_stranger(slot: Slot, call: Call) -> None:
     owner = (reservation := slot.reservation) and reservation.owner
     if owner and owner is not call.root and not call.housekeeping:
         raise _busy_here(slot)
+
+
+def _refuse_if_being_read(slot: Slot, call: Call) -> None:
+    """A call that waits on a session would take output from under a run's verdicts."""
+    for user in slot.users - {call.root} if slot.session else ():
+        if not user.housekeeping:
+            raise _busy_here(slot, f"{user.name} is still under way. ")
 
 
 def _busy_here(slot: Slot, lead: str = "") -> HilError:

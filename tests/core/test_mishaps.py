@@ -153,6 +153,16 @@ def test_a_call_under_way_cannot_disturb_a_run_that_began_since(rig, bench_with)
     assert "reset run" not in rig.did
 
 
+def test_a_run_does_not_start_while_another_call_reads_its_session(bench_with):
+    bench = bench_with(lambda call: call.reserve(["dut", "uart"], "nightly").release())
+    assert bench.call("listen").ok
+    with bench.enter("a long read") as reader:
+        reader.device(Transport)
+        refused = bench.call("script")
+    assert (refused.error_type, "a long read" in refused.summary) == ("device_busy", True)
+    assert bench.call("script").ok
+
+
 def test_a_second_thread_waits_for_a_resource_too_and_no_longer_than_it_may(project, rig, tag):
     project.configure(devices(tag, probe={"resource_id": tag, "serial": tag}))
     plugins = rig.plugins(scripted(lambda call: call.hold(["dut"], "first")()))
@@ -213,6 +223,6 @@ def test_a_setting_that_waits_for_a_session_is_mentioned(project, tag, bench_wit
     bench = bench_with()
     assert bench.call("listen").ok
     project.configure(devices(tag, port={"max_write_bytes": 1}))
-    assert bench.call("say")["warnings"] == [
-        "uart keeps its old settings until its session or run is stopped."
-    ]
+    waiting = ["uart keeps its old settings until its session or run is stopped."]
+    assert bench.call("say")["warnings"] == waiting
+    assert bench.call("listen")["warnings"] == waiting  # which needs no permission
