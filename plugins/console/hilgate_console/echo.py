@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import attrs
 
@@ -19,7 +19,8 @@ _LINE_END = re.compile(r"[ \t]{0,64}[\r\n]")
 class Sent:
     """One line that was sent, or the start of one."""
 
-    raw: str
+    raw: str  # as it was written
+    line: str  # as the transcript would show it
     ended: bool
     time: float
     since: int  # its echo cannot start before this
@@ -27,25 +28,26 @@ class Sent:
     searched: int = 0
     span: range | None = None  # its echo, once that has come in one piece
 
-    @property
-    def line(self) -> str:
-        return self.raw.strip(BLANK)
-
 
 class Echo:
-    def __init__(self, sent: list[Sent], prompt: str | None) -> None:
-        self.sent = sent
-        self._prompt = (prompt or "").strip(BLANK)
+    def __init__(self, prompt: str | None, view: Callable[[str], str]) -> None:
+        self.sent: list[Sent] = []
+        self._prompt, self._view = (prompt or "").strip(BLANK), view
+
+    def remember(self, raw: str, ended: bool, time: float, at: int, joined: bool = False) -> None:
+        if line := self._view(raw).strip(BLANK):
+            self.sent.append(Sent(raw, line, ended, time, at, joined))
 
     def expect(self, written: str, time: float, at: int) -> None:
         self.sent = [s for s in self.sent if s.span or time - s.time < REMEMBER_S]
-        *whole, rest = re.split(r"[\r\n]", written)
-        lines = [Sent(line, True, time, at) for line in whole] + [Sent(rest, False, time, at)]
         last = self.sent[-1] if self.sent else None
-        if last and not last.ended and len(last.raw) < 4096:
-            first = lines[0]
-            lines.insert(1, Sent(last.raw + first.raw, first.ended, time, last.since, joined=True))
-        self.sent = [*self.sent, *(each for each in lines if each.line)][-MAX_LINES:]
+        lines = re.split(r"[\r\n]", written)
+        for number, raw in enumerate(lines, 1):
+            ended = number < len(lines)
+            self.remember(raw, ended, time, at)
+            if number == 1 and last and not last.ended and len(last.raw) < 4096:
+                self.remember(last.raw + raw, ended, time, last.since, joined=True)
+        del self.sent[:-MAX_LINES]
 
     def look(self, text: str, base: int) -> None:
         """Find the echoes that are now complete in `text`, which starts at offset `base`."""

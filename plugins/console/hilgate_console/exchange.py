@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import attrs
 
@@ -12,12 +12,26 @@ from hilgate_sdk import Call, Command, Driver, HilError, Result, Stream, field, 
 from hilgate_sdk.arguments import wrong_argument
 from hilgate_sdk.comparators import Range
 
+if TYPE_CHECKING:
+    from hilgate_console.patterns import Pattern
+
+
+class AnyLine(Comparator):
+    def prepared(self, prompt: str | None) -> Pattern:
+        from hilgate_console import patterns
+
+        return patterns.prepared(patterns.any_line(prompt))
+
+    def __str__(self) -> str:
+        return "a whole line"
+
 
 @attrs.frozen(kw_only=True)
 class PortExchange(Request):
     @property
     def claim(self) -> Comparator:
-        return self.comparator or Comparator(pattern=r"\S.*$")
+        """The reply to a line is a line, which a prompt is not. That to bytes needs no ending."""
+        return self.comparator or (Comparator if self.hex else AnyLine)(pattern=r"\S.*$")
 
 
 @operation(PortExchange, uses=PORT, permissions=WRITE, effect="change")
@@ -75,10 +89,14 @@ def exchange(call: Call, arguments: Exchange) -> Result:
     device = call.device(Driver, arguments.device)
     if not device.supports(Stream):
         raise wrong_argument("device", f"{device.name} is no serial, RTT or CAN device")
+    if arguments.range and not (arguments.pattern or arguments.expect_hex):
+        raise wrong_argument("range", "goes with pattern, whose one group is the number")
     timing = {"timeout_s": arguments.timeout_s, "within_ms": arguments.within_ms}
     claim = {"pattern": arguments.pattern, "range": arguments.range}
     if device.kind == "can":
-        return call.attempt("can_exchange", timing | _for_can(arguments, claim))
+        result = call.attempt("can_exchange", timing | _for_can(arguments, claim))
+        call.detail |= {key: result.pop(key, None) for key in ("comparator", "judged")}
+        return result
     claim = _given(claim, text=arguments.expect, equals=arguments.equals, hex=arguments.expect_hex)
     request = {"port_id": device.name, "text": arguments.message, "hex": arguments.hex}
     reply = {"comparator": claim or None, "allow_echo": arguments.allow_echo}
@@ -95,7 +113,7 @@ def _for_can(arguments: Exchange, claim: dict[str, Any]) -> dict[str, Any]:
         "bus_id": arguments.device,
         "frame_id": frame_id,
         "extended": extended,
-        "data_hex": data or "",
+        **({"rtr": True} if data == "r" else {"data_hex": data or ""}),
         "comparator": _given(claim, id=reply_id, extended=reply_extended, equals=reply),
     }
 
@@ -106,7 +124,7 @@ def _frame(written: str | None, key: str) -> tuple[int, bool, str | None]:
     try:
         return int(name, 16), len(name) == 8, data.replace(".", "") if separator else None
     except ValueError:
-        raise wrong_argument(key, "must be a CAN frame in hex, such as 123#0aff") from None
+        raise wrong_argument(key, "needs a CAN id or frame in hex, as in 123 or 123#0aff") from None
 
 
 def _given(fields: dict[str, Any], **more: Any) -> dict[str, Any]:

@@ -7,13 +7,28 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 _REACH = 64
-_WILD = r"(?:\.|\\[SWwD]|\[\^(?:\\.|[^\]\\])+\])[*+]\??"
-_LOOSE_BEFORE = re.compile(rf"(?:^|(?<!\\){_WILD})(?:\\s\*|\\b)*\Z")
-_LOOSE_AFTER = re.compile(rf"(?:\\b)?(?:\Z|{_WILD})")
+
+# These are about the pattern: what may take part of a number, and what may be left out beside it.
+_WILD = r"(?:\[\^(?:\\.|[^\]\\])+\][*+?]\??|\\[SWwD](?:[*+?]\??)?)"
+_OPTIONAL = r"(?:\\b|(?:\\[s ]|[^-+.\d\\\]()|*?])[*?]|\(\?:(?:[^\W\d]|\\ |[=:])*\)\?)"
+_LOOSE_BEFORE = re.compile(rf"(?:^|(?<!\\){_WILD}){_OPTIONAL}*\Z")
+_LOOSE_AFTER = re.compile(rf"{_OPTIONAL}*(?:\Z|{_WILD})")
+
 # A hyphen after a word is no sign, and a number with several dots is a version or an address.
-_START = re.compile(r"(?:(?<!\w)-)?(?:(?<![\d.])\d+\.)?\d*\Z")
-_REST = re.compile(r"\.\d+(?!\.?\d)|(?<=\b0)[xX][0-9a-fA-F]+")
-_REST_UNDECIDED = re.compile(r"(?:\.(?:\d+\.?)?|(?<=\b0)[xX][0-9a-fA-F]*)?\Z")
+_START = re.compile(
+    r"""(?:(?<!\w)-)?
+    (?: \b0[xXb][\da-fA-F]*
+      | (?: (?<![\d.])\d+\. | (?<![\w.])\. )? \d* (?:(?<=\d)[eE][-+]?\d*)? ) \Z""",
+    re.VERBOSE,
+)
+_WHOLE = re.compile(
+    r"""[-+]?
+    (?: 0[xX][\da-fA-F]+ | 0b[01]+ | (?<=\.)\d+
+      | (?=\.?\d) \d* (?:\.\d+(?!\.?\d))? (?:[eE][-+]?\d+)? )""",
+    re.VERBOSE,
+)
+_UNDECIDED = re.compile(r"[-+]?(?:0[xXb][\da-fA-F]*|\d*(?:\.(?:\d+\.?)?)?(?:[eE][-+]?\d*)?)\Z")
+_DIGITS = re.compile(r"[-+]?\.?\d")
 
 
 class Group(NamedTuple):
@@ -30,24 +45,24 @@ class Group(NamedTuple):
             depth += tokens[last][0] in ("group", "ahead", "behind")
             if not (depth := depth - (tokens[last][0] == "close")):
                 break
-        # A count, as in \d{2}, asks for just that many digits of a packed field.
-        uncounted = "+" in texts[first:last] or "*" in texts[first:last]
         return cls(
-            uncounted and bool(_LOOSE_BEFORE.search("".join(texts[:first]))),
-            uncounted and bool(_LOOSE_AFTER.match("".join(texts[last + 1 :]))),
+            bool(_LOOSE_BEFORE.search("".join(texts[:first]))),
+            bool(_LOOSE_AFTER.match("".join(texts[last + 1 :]))),
         )
 
     def widened(self, text: str, start: int, end: int) -> tuple[int, int]:
-        """`25` may be part of `-25`, `125`, `99.25` or `25.9`, and `0` of `0x1f`."""
-        leads = self.loose_before and text[start].isdigit()
-        if leads and (before := _START.search(text, max(0, start - _REACH), start)):
-            start = before.start()
-        if self._may_go_on(text, start, end) and (rest := _REST.match(text, end)):
-            end = rest.end()
+        """`25` may be part of `-25`, `125`, `99.25`, `25.9`, `25e-3` or `0x25`."""
+        start = self._start(text, start)
+        if self.loose_after and (whole := _WHOLE.match(text, start)):
+            end = max(end, whole.end())
         return start, end
 
-    def undecided(self, text: str, start: int, end: int) -> bool:
-        return self._may_go_on(text, start, end) and bool(_REST_UNDECIDED.match(text, end))
+    def undecided(self, text: str, start: int) -> bool:
+        return self.loose_after and bool(_UNDECIDED.match(text, self._start(text, start)))
 
-    def _may_go_on(self, text: str, start: int, end: int) -> bool:
-        return self.loose_after and text[start:end].lstrip("-+").isdigit()
+    def _start(self, text: str, start: int) -> int:
+        if self.loose_before and _DIGITS.match(text, start):
+            first_digit = start + (text[start] in "-+")
+            if before := _START.search(text, max(0, start - _REACH), first_digit):
+                return min(start, before.start())
+        return start

@@ -149,6 +149,15 @@ def whole_line(text: str, prompt: str | None) -> str:
     return rf"{body}(?<={start}{body})[ \t]{{0,200}}$"
 
 
+def any_line(prompt: str | None) -> str:
+    """A line that has ended, and is more than the prompt and noise."""
+    line = rf"[^\s{_NOISE}].*(?=[\r\n])"
+    if prompt := (prompt or "").strip():
+        start = line_start(prompt, r" \t")
+        return rf"(?<={start})(?!{literal(prompt)}){line}"
+    return line
+
+
 def _tokens(source: str) -> Iterator[tuple[str, str]]:
     verbose = compile_pattern(source).flags & regex.VERBOSE
     dot_all = re.search(r"\(\?[aimux]*s[aimux]*[-:)]", source)

@@ -95,7 +95,7 @@ class Search:
 
     def _number_may_go_on(self, found: regex.Match[str]) -> bool:
         return self._is_decimal(found) and self._pattern.group.undecided(
-            found.string, *found.span(1)
+            found.string, found.start(1)
         )
 
     def _describe(self, found: regex.Match[str], ended: bool) -> Match:
@@ -108,6 +108,7 @@ class Search:
             cut = base + start == self.transcript.origin and seam.isdigit()
             if self._is_decimal(found):
                 start, end = self._pattern.group.widened(text, start, end)
+                cut |= base + start < self.transcript.origin
             value = None if cut and not comparator.hex else comparator.number(text[start:end])
             incomplete = ended and bool(_NUMBER_GOES_ON.fullmatch(text, end))
         return Match(base + found.start(), base + found.end(), found[0], value, incomplete)

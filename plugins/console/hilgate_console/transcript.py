@@ -7,7 +7,7 @@ import collections
 import re
 from typing import NamedTuple
 
-from hilgate_console.echo import Echo, Sent
+from hilgate_console.echo import Echo
 from hilgate_console.tape import Piece
 from hilgate_sdk import Position
 
@@ -45,11 +45,9 @@ class Transcript:
         self.last_arrival = 0.0
         self.held = b"" if binary else place.held
         self._sources: collections.deque[tuple[int, int, str]] = collections.deque()
-        sent = [
-            Sent(self._view(line), ended, time, len(self._view(place.tail[:since])))
-            for line, ended, time, since in place.unechoed
-        ]
-        self.echo = Echo(sent, dialect.prompt)
+        self.echo = Echo(dialect.prompt, self._view)
+        for raw, ended, time, since in place.unechoed:
+            self.echo.remember(raw, ended, time, len(self._view(place.tail[:since])))
 
     @property
     def end(self) -> int:
@@ -62,7 +60,7 @@ class Transcript:
             self.last_arrival = piece.time
         elif piece.kind == "tx":
             written = piece.data.decode(self.dialect.encoding, "surrogateescape")
-            self.echo.expect(self._view(written), piece.time, self.end)
+            self.echo.expect(written, piece.time, self.end)
         elif piece.kind == "mark":
             self._break_line()
             self.echo.sent = [each for each in self.echo.sent if each.span]

@@ -77,7 +77,7 @@ def test_a_match_is_the_one_that_python_finds_in_the_whole_text(pattern, texts, 
             assert verdict(comparator, [text[:length]]) in (None, whole)
 
 
-WORDS = ["OK", "NOT ", "t=", "2", "35", ".", "é", "€", " ", "> ", "\r", "\n", "\r\n"]
+WORDS = ["OK", "NOT ", "t=", "2", "35", ".", "e-", "0x", "é", "€", " ", "> ", "\r", "\n", "\r\n"]
 NOISE = [b"\x1b[0m", b"\x1b[1;31m", b"\x1b", b"\x1b[", b"\xff", b"\xe2", b"\x00"]
 streams = st.lists(st.sampled_from([*map(str.encode, WORDS), *NOISE]), max_size=14).map(b"".join)
 sends = st.sampled_from(["OK\n", "t=2\r", "NOT OK\r\n", "O", "K\n"]).map(lambda t: ("tx", t))
@@ -91,6 +91,7 @@ COMPARATORS = [
     Comparator(pattern=r"^.*€.*"),
     Comparator(pattern=r"(\d)\1"),
     Comparator(pattern=r"(\d+(?:\.\d+)?)", range=Range(min=2, max=40)),
+    Comparator(pattern=r"(\d\d?)", range=Range(min=2, max=40)),
 ]
 
 

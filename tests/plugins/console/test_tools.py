@@ -67,6 +67,27 @@ def test_stopping_ends_a_read_and_reading_needs_a_session(port):
     assert port("com_read").error_type == "session_not_active"
 
 
+@pytest.mark.parametrize(
+    ("prompt", "output", "reply"),
+    [
+        (None, b"uart:~$ ", None),
+        ("uart:~$ ", b"uart:~$ \r\nuart:~$ ", None),
+        ("uart:~$ ", b"\0\xff\r\nuart:~$ hi\r\nuart:~$ ", "hi"),
+    ],
+)
+def test_neither_a_prompt_nor_noise_is_a_reply(open_port, pty, prompt, output, reply):
+    port = open_port(**({"prompt": prompt} if prompt else {}))
+    pty.answer(lambda data: data + output)
+    result = port("com_exchange", text="greet", timeout_s=20 if reply else 0.15)
+    assert result.get("matched_text", {}).get("text") == reply
+
+
+def test_an_echo_is_known_by_bytes_that_look_like_a_colour_code(port, pty):
+    pty.answer(lambda data: data)
+    request = {"hex": "01 1b 63 05", "comparator": {"hex": "63 05"}, "timeout_s": 0.1}
+    assert "echo" in port("com_exchange", **request).summary
+
+
 def test_an_exchange_needs_no_session_sends_once_and_leaves_none(project, pty):
     heard = []
     pty.answer(lambda data: (heard.append(data), b"pong\r\n" * (data == b"ping\n"))[1])
