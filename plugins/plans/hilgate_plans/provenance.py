@@ -28,23 +28,37 @@ def tool_versions(call: Call, names: Iterable[str]) -> dict[str, str]:
 def git_head(workspace: Path) -> dict[str, str]:
     """The `commit` and `ref`, from git's files: git itself obeys the workspace's git config."""
     root = next((p for p in (workspace, *workspace.parents) if os.path.exists(p / ".git")), None)
-    if root is None:
+    if root is None or not (folders := _git_folders(root.resolve())):
         return {}
-    folder = root / ".git"
-    if pointer := _text(folder):  # a worktree or a submodule
-        folder = root / pointer.removeprefix("gitdir: ")
-    head = _text(folder / "HEAD")
+    own, common = folders
+    head = _text(own, "HEAD")
     if re.fullmatch(_COMMIT, head):
         return {"commit": head}
     if not (named := re.fullmatch(r"ref: (refs/\S{1,200})", head)):
         return {}
-    ref, common = named[1], folder / _text(folder / "commondir")
-    listing = f"{_text(common / ref)} {ref}\n{_text(common / 'packed-refs')}"
+    ref = named[1]
+    listing = f"{_text(common, ref)} {ref}\n{_text(common, 'packed-refs')}"
     found = re.search(f"^({_COMMIT}) {re.escape(ref)}$", listing, re.MULTILINE)
     return {"commit": found[1], "ref": ref} if found else {}
 
 
-def _text(path: Path) -> str:
+def _git_folders(root: Path) -> tuple[Path, Path] | None:
+    """Those of HEAD and of the refs. Another repository's count only if it points back here."""
+    link = root / ".git"
+    pointer = _text(root, ".git").removeprefix("gitdir: ")
+    folder = Path(os.path.realpath(root / (pointer or ".git")))
+    if folder.is_relative_to(root):
+        return folder, folder
+    if Path(os.path.realpath(folder / _text(folder, "gitdir"))) == link:  # a worktree
+        return folder, folder.parents[1]
+    submodule = re.search(r"^\s*worktree = (.+)$", _text(folder, "config"), re.MULTILINE)
+    if submodule and Path(os.path.realpath(folder / submodule[1])) == root:
+        return folder, folder
+    return None
+
+
+def _text(folder: Path, name: str) -> str:
     with contextlib.suppress(Refused, OSError, ValueError):
-        return Workspace(path.parent.resolve()).read(path.name, MAX_REFS_BYTES).decode().strip()
+        text = Workspace(folder).read(name, MAX_REFS_BYTES).decode().strip()
+        return "" if "\0" in text else text
     return ""

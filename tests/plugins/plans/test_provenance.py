@@ -1,3 +1,4 @@
+import os
 import subprocess
 
 import pytest
@@ -38,3 +39,22 @@ def test_the_workspaces_git_config_runs_nothing(git, standin, project):
         git("config", key, "touch planted #")
     assert standin.report(standin.run("- action: restart"))["git"]["commit"] == commit
     assert not (project.root / "planted").exists()
+
+
+def test_only_a_repository_that_points_back_is_read(git, project, tmp_path):
+    git("commit", "--allow-empty", "-m", "one")
+    commit, theirs, mine = git("rev-parse", "HEAD"), project.root / ".git", tmp_path / "mine"
+    git("-c", "protocol.file.allow=always", "submodule", "add", project.root, "part")
+    assert git_head(project.root / "part")["commit"] == commit
+    mine.mkdir()
+    (mine / ".git").write_text(f"gitdir: {theirs}")
+    assert git_head(mine) == {}
+    (mine / ".git").unlink()
+    (mine / ".git" / "refs").mkdir(parents=True)
+    (mine / ".git" / "commondir").write_text(str(theirs))
+    for ref in (
+        "refs/heads/main",
+        f"refs/{os.path.relpath(theirs, mine / '.git/refs')}/refs/heads/main",
+    ):
+        (mine / ".git" / "HEAD").write_text(f"ref: {ref}")
+        assert git_head(mine) == {}
