@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+
 import attrs
 
 from hilgate_sdk import Call, Command, Result, field, operation
@@ -33,6 +35,7 @@ def evidence_verify(call: Call, arguments: VerifyArguments) -> Result:
 class BundleArguments:
     report: str = field("A run's report, or a result that names one.")
     out: str = field("The folder to write to.")
+    step_summary: bool = field("Append the summary to $GITHUB_STEP_SUMMARY, if that is set.", True)
 
 
 @operation(
@@ -48,7 +51,8 @@ def run_evidence(call: Call, arguments: BundleArguments) -> Result:
     from hilgate_evidence.bundle import write_bundle
     from hilgate_evidence.reading import read_evidence
 
-    return write_bundle(call, read_evidence(call, arguments.report), arguments.out)
+    step_summary = os.environ.get("GITHUB_STEP_SUMMARY") if arguments.step_summary else None
+    return write_bundle(call, read_evidence(call, arguments.report), arguments.out, step_summary)
 
 
 OPERATIONS = [evidence_verify, run_evidence]

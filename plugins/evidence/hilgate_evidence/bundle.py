@@ -18,7 +18,7 @@ from hilgate_sdk.run_report_junit import junit_xml
 PAGE_NAME = "report.html"
 
 
-def write_bundle(call: Call, evidence: Evidence, out: str) -> Result:
+def write_bundle(call: Call, evidence: Evidence, out: str, step_summary: str | None) -> Result:
     """Evidence that does not hold is written too, marked as such in each file, and is an error."""
     report, doubt = evidence.report, None
     try:
@@ -41,7 +41,7 @@ def write_bundle(call: Call, evidence: Evidence, out: str) -> Result:
         folder.write(name, content)
     if folder.root != evidence.root:
         _copy_logs(evidence, folder)
-    if step_summary := os.environ.get("GITHUB_STEP_SUMMARY"):
+    if step_summary:
         with open(step_summary, "ab") as file:
             file.write(markdown)
     if doubt:
