@@ -7,12 +7,15 @@ from typing import Literal
 
 import attrs
 
-from hilgate_sdk import Bus, Call, Device, Invalid, Uses, field
+from hilgate_sdk import Bus, Call, Device, Invalid, Uses, field, structure
 from hilgate_sdk.arguments import parse_hex
 from hilgate_sdk.can import BusConfig, check_id
 from hilgate_sdk.comparators import Range, compile_pattern
 
 BUS = Uses(Bus, "bus_id", part="participant")
+_PATTERN_SYNTAX = re.compile(
+    r"\\\w|\[[^\]]*\]|\{[\d,]*\}|\(\?(?:P?<\w+>|P=\w+|<?[=!]|[a-z-]*[:)]|>)"
+)
 Value = int | float | str  # a signal's physical value, or the name of one
 
 
@@ -111,6 +114,22 @@ class Comparator:
             raise Invalid("goes with pattern, signal or field", "range")
         elif claims and not subjects and len(parse_hex(self.equals, "equals")) > 64:
             raise Invalid("is longer than any frame", "equals")
+        if self.field:
+            self._check_field(self.field)
+
+    def _check_field(self, place: PayloadField) -> None:
+        count = 1 << 8 * place.size
+        lowest = -count // 2 if place.signed else 0
+        if self.range:
+            key, least, most = "range", self.range.min, self.range.max
+        else:
+            try:
+                least = most = structure(self.equals, int)
+            except Invalid:
+                raise Invalid("must be an integer beside field", "equals") from None
+            key = "equals"
+        if most < lowest or least >= lowest + count:
+            raise Invalid(f"cannot be met: field holds {lowest} to {lowest + count - 1}", key)
 
     def _check_selection(self) -> None:
         if (self.id is None) == (self.message is None):
@@ -130,8 +149,9 @@ class Comparator:
             raise Invalid("does not go with pattern", "equals")
         if self.range and groups != 1:
             raise Invalid(f"needs exactly one group beside range, not {groups}", "pattern")
-        if re.search(r"\s|0[xX]", pattern):
-            raise Invalid("is matched against plain hex, with no spaces and no 0x", "pattern")
+        if re.search(r"[^0-9a-fA-F.^$|()*+?]", _PATTERN_SYNTAX.sub("", pattern)):
+            problem = "is matched against plain hex, with no spaces, separators or 0x"
+            raise Invalid(problem, "pattern")
         if re.fullmatch(r"\^?[0-9a-fA-F]([0-9a-fA-F]{2})*\$?", pattern):
             raise Invalid("ends in half a byte; write '.' for a digit that may be any", "pattern")
 

@@ -112,6 +112,10 @@ class Exchange(Request, Timed):
     def __attrs_post_init__(self) -> None:
         Request.__attrs_post_init__(self)
         Timed.__attrs_post_init__(self)
+        if not self.within_ms and (self.not_before_ms or 0) >= self.timeout_s * 1000:
+            raise Invalid(
+                f"is past timeout_s ({self.timeout_s:g}), so nothing can pass", "not_before_ms"
+            )
 
 
 @operation(

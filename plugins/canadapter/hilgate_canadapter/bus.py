@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import importlib
 import inspect
+import math
 import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
@@ -120,6 +121,9 @@ class CanAdapter(PythonCanBus):
                 self._overruns = count
                 self.missed("the adapter's receive buffer overflowed")
         return frames
+
+    def catch_up(self) -> None:
+        self._counted_at = -math.inf  # a verdict on silence is due, so the next read counts
 
     def _count_overruns(self) -> int | None:
         """None where the driver does not count them. Kvaser's does."""

@@ -85,7 +85,8 @@ class SocketCan(PythonCanBus):
             raise Declined("can_adapter_open_failed", f"{channel} is not set up for FD.", [hint])
         if self.config.passive or self.config.bitrate:
             self._check_link_settings()
-        return {"interface": "socketcan", "channel": channel, "fd": self.config.fd}
+        # Whatever the config says: a classic socket is deaf to FD frames, which is no absence.
+        return {"interface": "socketcan", "channel": channel, "fd": True}
 
     def _check_link_settings(self) -> None:
         config = self.config

@@ -124,6 +124,7 @@ def test_what_a_stand_in_driver_tells_of_gaps_fails_an_absence(
     channel, counters = f"v{uuid.uuid4()}", types.SimpleNamespace(overruns=3)
     virtual = {"interface": "virtual", "channel": channel}
     monkeypatch.setattr(CanAdapter, "arguments", lambda _self: virtual)
+    monkeypatch.setattr("hilgate_canadapter.bus.COUNT_EVERY_S", 100)  # only a verdict asks
     monkeypatch.setattr(VirtualBus, "get_stats", lambda _self: counters, raising=False)
     call = connect_bus({"plugin": "canadapter", "interface": interface, "channel": channel})
     call("can_session_start").require()
@@ -133,4 +134,5 @@ def test_what_a_stand_in_driver_tells_of_gaps_fails_an_absence(
             bus.send(can.Message(arbitration_id=trouble[0], data=trouble[1], is_error_frame=True))
     else:
         counters.overruns += 1
-    assert call("can_absent", comparator={"id": 1}, duration_s=20).error_type == error_type
+    absence = call("can_absent", comparator={"id": 1}, duration_s=20 if trouble else 0.001)
+    assert absence.error_type == error_type

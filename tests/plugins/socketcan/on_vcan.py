@@ -104,6 +104,13 @@ def test_can_utils_hear_and_are_heard(channel, entry, connect_bus):
     assert call("can_read")["error_frames"] == {"error_passive": 1, "bus_off": 1}
 
 
+def test_an_fd_frame_is_heard_on_a_bus_that_is_configured_as_classic(channel, entry, connect_bus):
+    call = connect_bus(entry)
+    call("can_session_start").require()
+    shell("cansend", channel, "124##011")
+    assert call("can_absent", comparator={"id": 0x124}, duration_s=0.05).exit_code == 3
+
+
 def test_the_state_of_the_link_is_named(channel, entry, connect_bus):
     assert {"channel": channel} in [found.settings for found in SocketCan.discover()]
     passive = connect_bus({**entry, "listen_only": True})("can_session_start")
