@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from hilgate_sdk.run_report import content_sha256
 from support.debugging import Dut, probe_entry
 from support.project import eventually
 
@@ -47,7 +48,7 @@ def test_a_board_that_never_ran_is_not_silent(dut, board, silence):
     opening, *claim = SILENCES[silence]
     after_flash = run(dut, opening, FLASH, *claim, DELAY)
     assert "left halted by a flash" in after_flash.summary
-    assert after_flash.exit_code == 1
+    assert (after_flash.error_type, after_flash.exit_code) == ("target_halted", 1)
     assert "left halted by a failed run" in run(dut, opening, *claim).summary
     board.press_reset()
     assert run(dut, opening, *claim).ok
@@ -134,3 +135,27 @@ def test_fail_on_may_be_repeated_but_not_added_to_the_callers_session(dut, silen
     dut("can_session_start")
     refused = run(dut, RESET, opening)
     assert (refused.error_type, refused["steps"]) == ("session_already_active", [])
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        {"device": "uart", "action": "uart_open", "fail_on": ["Hello"]},
+        {"device": "bus", "action": "can_open", "fail_on": [{"id": 0x100}]},
+    ],
+    ids=["uart", "can"],
+)
+def test_a_run_that_fail_on_ended_cannot_be_edited_into_a_pass(dut, opening):
+    result = run(dut, {**RESET, "mode": "halt"}, opening, RESET, {**DELAY, "duration_ms": 60000})
+    assert result.error_type == "fail_on_matched"
+    path = dut.project.root / result["report_path"]
+    assert dut.bench.call("evidence_verify", {"report": str(path)}).ok
+    report = json.loads(path.read_text())
+    report.update(outcome="success", error=None, exit_code=0)
+    for step in report["steps"][2:]:
+        step.update(verdict="passed", executions=report["steps"][0]["executions"])
+    report["seal"]["sha256"] = content_sha256(report)
+    path.write_text(json.dumps(report))
+    assert (
+        "Step 2 is reported as" in dut.bench.call("evidence_verify", {"report": str(path)}).summary
+    )

@@ -20,6 +20,7 @@ from hilgate_sdk import (
 )
 from hilgate_sdk.notes import Note, halted_causes, note_halt
 
+RETURN_POLL_S = 0.02
 BY_A_DEBUGGER = "a debugger"  # every other reason for a halt is a reset
 
 
@@ -73,6 +74,8 @@ def _core_state(call: Call, board: str, *, connect: bool) -> str:
 
 
 class CaptureSession(Session):
+    watching = False  # whether it has a fail_on
+
     def __init__(self, device: Device[Stream]) -> None:
         self.name, self.capture = device.name, device.capture
         self.debugger: str | None = device.config.debugger
@@ -98,14 +101,16 @@ class CaptureSession(Session):
                 hint = "It met a breakpoint or an assertion: `hilgate registers` shows where."
                 raise HilError("target_halted", summary, [hint], device=self.name)
 
-    def require_has_run(self, call: Call) -> None:
+    def _require_has_run(self, call: Call) -> None:
         """As `require_running`, unless the firmware had its turn earlier in the session."""
         for board, reason in () if self.answered else self._left_halted(call):
-            journal = self.capture.journal
-            marks = (r.data for r in between(journal, Position(), journal.end) if r.kind == "mark")
             debugged = reason == BY_A_DEBUGGER and call.held().get(board)
-            if not debugged and all(label == b"flash" for label in marks):
+            if not debugged and all(label == b"flash" for label in self._marks()):
                 self._refuse_if_halted(call, board, reason)
+
+    def _marks(self) -> list[bytes]:
+        journal = self.capture.journal
+        return [r.data for r in between(journal, Position(), journal.end) if r.kind == "mark"]
 
     def _left_halted(self, call: Call) -> list[tuple[str, str]]:
         state_dir = call.bench.source.usable().state_dir
@@ -141,3 +146,23 @@ class CaptureSession(Session):
             raise device_lost(device.name, capture.failure)
         if capture.loss:
             raise data_lost(device.name, capture.loss)
+
+    def check_finally(self, call: Call, device: Device[Any]) -> None:
+        """`check`, for the last time before a run or a test passes."""
+        self.capture.sync()
+        # A port that the firmware provides stays away while the board is halted or switched off.
+        if self.capture.down and not self._left_halted(call) and self._marks()[-1:] != [b"power"]:
+            while self.capture.down and not self.capture.failure:
+                call.deadline.sleep(RETURN_POLL_S)
+        if self.watching:
+            self.drain()
+        self.check(device)
+        if self.watching:
+            self._require_has_run(call)
+
+    def finish(self, call: Call, device: Device[Any]) -> None:
+        """End the session, and raise if it has seen anything that fails a run."""
+        try:
+            self.check_finally(call, device)
+        finally:
+            device.end_session()

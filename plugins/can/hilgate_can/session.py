@@ -6,11 +6,10 @@ import threading
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from hilgate_can.arguments import Comparator
 from hilgate_can.matching import Finding, Matcher
 from hilgate_can.periodic import Repeater
 from hilgate_can.records import frame_of, judged_records, require_whole, show
-from hilgate_sdk import Bus, Device, Frame, HilError, Journal, Position, Record, Unmet, structure
+from hilgate_sdk import Bus, Device, Frame, HilError, Journal, Position, Record, Unmet
 from hilgate_sdk.sessions import CaptureSession, already_open, between, data_lost
 
 
@@ -38,15 +37,15 @@ class BusSession(CaptureSession):
     def forbid(self, matchers: Sequence[Matcher], already_active: bool) -> None:
         with self._watching:
             if not already_active:
-                self._forbidden = matchers
+                self._forbidden, self.watching = matchers, bool(matchers)
                 self._watched = self._watched_from = self.position
             elif matchers and _written(matchers) != _written(self._forbidden):
                 raise already_open(self.name)
 
-    def watched(self) -> dict[str, Any] | None:
-        """What `replay_watch` needs, if there is a fail_on."""
-        span = {"start": list(self._watched_from), "end": list(self._watched)}
-        return {**span, "fail_on": _written(self._forbidden)} if self._forbidden else None
+    def watched(self) -> dict[str, Any]:
+        """What `replay_watch` needs."""
+        bases = [matcher.basis() for matcher in self._forbidden]
+        return {"start": list(self._watched_from), "fail_on": bases}
 
     def watch(self) -> None:
         """Raise for what has been recorded by now that fails a run."""
@@ -100,13 +99,12 @@ def _written(matchers: Sequence[Matcher]) -> list[dict[str, Any]]:
     return [{"comparator": each.comparator.written(), **each.basis()} for each in matchers]
 
 
-def replay_watch(_step: object, result: Mapping[str, Any], journal: Journal) -> bool:
-    if (judged := result.get("judged")) is None:
+def replay_watch(step: Any, result: Mapping[str, Any], journal: Journal) -> bool:
+    if not step.fail_on:
         return True
-    matchers = [
-        Matcher.recorded(structure(each["comparator"], Comparator), each)
-        for each in judged["fail_on"]
-    ]
+    judged = {**result["judged"], "end": journal.end}
+    pairs = zip(step.fail_on, judged["fail_on"], strict=True)
+    matchers = [Matcher.recorded(comparator, basis) for comparator, basis in pairs]
     try:
         for record in judged_records(journal, judged):
             require_whole(record, "")

@@ -122,12 +122,23 @@ def _check_open(call: Call, arguments: Open) -> None:
         raise already_open(bus.name)
 
 
-@operation(Open, uses=BUS, tool=False, action="can_open", session="starts", check=_check_open)
+@operation(
+    Open,
+    uses=BUS,
+    tool=False,
+    action="can_open",
+    session="starts",
+    check=_check_open,
+    replay=replay_watch,
+)
 def can_open(call: Call, arguments: Open) -> Result:
     """Open a CAN bus, and capture all that it carries."""
     forbidden = _forbidden(call, arguments)
     result = can_session_start.run(call, arguments)
-    session_of(arguments.bus(call)).forbid(forbidden, result["already_active"])
+    session = session_of(arguments.bus(call))
+    session.forbid(forbidden, result["already_active"])
+    if forbidden:
+        result |= {"log_path": session.capture.log_path, "judged": session.watched()}
     return result
 
 
@@ -136,30 +147,23 @@ def can_session_stop(call: Call, arguments: OnBus) -> Result:
     """Close a CAN bus, which ends periodic sending too."""
     bus = arguments.bus(call)
     session = bus.session(BusSession)
-    was_active = bus.end_session()
-    result = Result(f"{bus.name} is closed.", was_active=was_active)
+    if session and session.watching:
+        session.finish(call, bus)
+    bus.end_session()
+    result = Result(f"{bus.name} is closed.", was_active=session is not None)
     if session:
         result["log_path"] = session.capture.log_path
         call.warnings += filter(None, [session.stopped_by_itself()])
     return result
 
 
-@operation(OnBus, uses=BUS, tool=False, action="can_close", session="ends", replay=replay_watch)
+@operation(OnBus, uses=BUS, tool=False, action="can_close", session="ends")
 def can_close(call: Call, arguments: OnBus) -> Result:
     """Close a CAN bus. It fails if anything that fails a run has happened up to then."""
-    bus, judged = arguments.bus(call), None
-    try:
-        if session := bus.session(BusSession):
-            if session.watched():
-                session.drain()
-            session.check(bus)
-            if judged := session.watched():
-                session.require_has_run(call)
-    finally:
-        result = can_session_stop.run(call, arguments)
-    if judged:
-        result["judged"] = judged
-    return result
+    bus = arguments.bus(call)
+    session = session_of(bus)
+    session.finish(call, bus)
+    return Result(f"{bus.name} is closed.", log_path=session.capture.log_path)
 
 
 @attrs.frozen(kw_only=True)

@@ -12,7 +12,6 @@ from hilgate_console.session import Console
 from hilgate_console.tape import Piece, Tape
 from hilgate_console.transcript import Dialect, Place
 from hilgate_console.verdicts import Scan
-from hilgate_console.watch import Watch
 from hilgate_sdk import Call, Expired, HilError, Journal, Position, Result, Unmet, now
 
 GRACE_S = 0.1  # for a match that the end of an absence check cuts in two
@@ -98,9 +97,6 @@ def replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
     if end > journal.end:
         return False
     try:
-        if "fail_on" in judged:
-            Watch("", dialect, journal, judged["fail_on"]).check(end, judged["ended"])
-            return True
         place = Place(
             Position(*judged["start"]),
             bytes.fromhex(judged["tail"]).decode(dialect.encoding, "surrogateescape"),
@@ -155,7 +151,8 @@ def _judged(console: Console, scan: Scan, **facts: Any) -> Iterator[dict[str, An
         with console.telling():
             yield fields
     except HilError as error:
-        if isinstance(error, Expired):  # cut short, so there is no verdict to give again
+        # What cut the step short is no verdict on its own stretch.
+        if isinstance(error, Expired) or error.error_type == "fail_on_matched":
             del fields["judged"]
         error.fields = explain.received_tail(scan.transcript) | fields | error.fields
         raise

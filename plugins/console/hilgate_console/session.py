@@ -33,10 +33,10 @@ class Console(CaptureSession):
         self.place, self.tape = Place(), Tape(self.journal)
         self.decoder = codecs.getincrementaldecoder(self.dialect.encoding)("replace")
         self.watch = Watch(self.name, self.dialect, self.journal, fail_on) if fail_on else None
+        self.watching = bool(fail_on)
         self.cleared: dict[object, Place] = {}  # how far each absence check has found nothing
         self._consumed = 0
         self._moving = threading.Lock()  # never held while waiting
-        self._told = False  # whether closing has nothing new to report
         # Bytes that come before this time may be the rest of a line that began unheard.
         self._doubt_until = now() + self.capture.settle_s if self.capture.settle_s else None
         if device.supports(Lookback) and (before := device.able(Lookback).before_opening()):
@@ -148,21 +148,16 @@ class Console(CaptureSession):
 
     @contextlib.contextmanager
     def telling(self) -> Iterator[None]:
-        """Give errors the log's path, and keep closing from reporting them a second time."""
+        """Give errors the log's path."""
         try:
             yield
         except HilError as error:
             error.fields.setdefault("log_path", self.capture.log_path)
-            self._told |= error.error_type in ("data_lost", "device_lost")
             raise
 
     def check_watch(self, ended: bool = False) -> None:
-        try:
-            if self.watch:
-                self.watch.check(self.journal.end, ended)
-        except HilError:
-            self._told = True
-            raise
+        if self.watch:
+            self.watch.check(self.journal.end, ended)
 
     def check(self, device: Device[Any]) -> None:
         with self.telling():
@@ -170,17 +165,9 @@ class Console(CaptureSession):
             self.check_watch()
             super().check(device)
 
-    def check_finally(self, device: Device[Any]) -> None:
-        self._told = True
-        if self.watch:
-            self.drain()
-        self.check(device)
+    def check_finally(self, call: Call, device: Device[Any]) -> None:
         with self.telling():
-            if self.watch:
+            if self.watching:
                 self.require_hearing(device)
-                self.capture.sync()
+            super().check_finally(call, device)
             self.check_watch(ended=True)
-
-    def close(self, device: Device[Any]) -> None:
-        if self.watch and not self._told:
-            self.check_finally(device)

@@ -10,15 +10,14 @@ import attrs
 from hilgate_console import tools
 from hilgate_console.arguments import PORT, WRITE, Absence, Expectation, OnPort, Request
 from hilgate_console.comparator import Comparator
-from hilgate_sdk import Call, Invalid, Journal, Result, Session, field, operation
+from hilgate_sdk import Call, Invalid, Journal, Result, Session, Unmet, field, operation
 from hilgate_sdk.sessions import already_open
 
 
 def _replay(step: object, result: Mapping[str, Any], journal: Journal) -> bool:
     from hilgate_console import judging
 
-    claims_nothing = type(step) is OnPort or (isinstance(step, ReadStep) and not step.comparator)
-    if claims_nothing and "judged" not in result:
+    if isinstance(step, ReadStep) and not step.comparator:
         return True
     return judging.replay(step, result, journal)
 
@@ -42,26 +41,43 @@ def _check_open(call: Call, step: Open) -> None:
         raise already_open(port.name)
 
 
-@operation(Open, uses=PORT, tool=False, action="uart_open", session="starts", check=_check_open)
+def _replay_watch(step: Open, result: Mapping[str, Any], journal: Journal) -> bool:
+    from hilgate_console.transcript import Dialect
+    from hilgate_console.watch import Watch
+
+    try:
+        if step.fail_on:
+            dialect = Dialect(*result["judged"]["dialect"])
+            Watch("", dialect, journal, step.fail_on).check(journal.end)
+    except Unmet:
+        return False
+    return True
+
+
+@operation(
+    Open,
+    uses=PORT,
+    tool=False,
+    action="uart_open",
+    session="starts",
+    check=_check_open,
+    replay=_replay_watch,
+)
 def uart_open(call: Call, step: Open) -> Result:
     """Open a port and capture all that it receives."""
     console, _ = tools.start(step.port(call), step.clear_buffer, step.fail_on)
-    return Result(f"{console.name} is open.", log_path=console.capture.log_path)
+    result = Result(f"{console.name} is open.", log_path=console.capture.log_path)
+    if step.fail_on:
+        result["judged"] = {"dialect": list(console.dialect)}
+    return result
 
 
-@operation(OnPort, uses=PORT, tool=False, action="uart_close", session="ends", replay=_replay)
+@operation(OnPort, uses=PORT, tool=False, action="uart_close", session="ends")
 def uart_close(call: Call, step: OnPort) -> Result:
     """Close a port. Fails if it lost data, or printed what fail_on forbids."""
-    port, console = step.port(call), step.console(call)
-    fields: dict[str, Any] = {"log_path": console.capture.log_path}
-    try:
-        console.check_finally(port)
-        if console.watch:
-            console.require_has_run(call)
-            fields["judged"] = console.watch.judged
-    finally:
-        port.end_session()
-    return Result(f"{port.name} is closed.", **fields)
+    console = step.console(call)
+    console.finish(call, step.port(call))
+    return Result(f"{console.name} is closed.", log_path=console.capture.log_path)
 
 
 @attrs.frozen(kw_only=True)

@@ -10,7 +10,7 @@ import attrs
 from hilgate_console.arguments import PORT, WRITE, Message, OnPort
 from hilgate_console.comparator import Comparator
 from hilgate_sdk import Call, Command, Device, Invalid, Result, Transport, field, operation
-from hilgate_sdk.sessions import already_open
+from hilgate_sdk.sessions import CaptureSession, already_open
 
 if TYPE_CHECKING:
     from hilgate_console.session import Console
@@ -80,8 +80,11 @@ def com_session_start(call: Call, arguments: Start) -> Result:
 def com_session_stop(call: Call, arguments: OnPort) -> Result:
     """Close a serial port."""
     port = arguments.port(call)
-    was_active = port.end_session()
-    return Result(f"{port.name} is closed.", was_active=was_active)
+    session = port.session(CaptureSession)
+    if session and session.watching:
+        session.finish(call, port)
+    port.end_session()
+    return Result(f"{port.name} is closed.", was_active=session is not None)
 
 
 @operation(

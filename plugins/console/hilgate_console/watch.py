@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from typing import Any
 
 from hilgate_console import explain
 from hilgate_console.comparator import Comparator
@@ -18,7 +17,6 @@ class Watch:
     def __init__(
         self, device: str, dialect: Dialect, journal: Journal, patterns: Sequence[str]
     ) -> None:
-        self.judged: dict[str, Any] = {"fail_on": list(patterns), "dialect": list(dialect)}
         comparators = [Comparator(pattern=pattern) for pattern in patterns]
         self._scan = Scan(device, dialect, Place(), comparators, forbidden=True)
         self._tape, self._lock = Tape(journal), threading.Lock()
@@ -28,7 +26,6 @@ class Watch:
         """Raise if a pattern has come by `end`. With `ended`, the last line counts as it stands."""
         scan = self._scan
         with self._lock:
-            self.judged = self.judged | {"end": list(end), "ended": ended}
             pieces = self._tape.pieces(scan.transcript.position, end)
             while not self._found and (piece := next(pieces, None)):
                 self._found = scan.feed(piece)
@@ -41,6 +38,5 @@ class Watch:
                 "fail_on_matched",
                 f"{scan.device} printed {line!r}: fail_on has /{search.comparator.pattern}/.",
                 ["The firmware reported a fault: read the log around that line."],
-                judged=self.judged,
                 **explain.match_fields(scan.transcript, match),
             )

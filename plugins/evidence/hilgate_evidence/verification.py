@@ -144,17 +144,16 @@ class _Replay:
         report = self._evidence.report
         replaying = {op.action: op for op in self._call.bench.operations.values() if op.replay}
         for step in walk(report.steps):
-            for each in step.executions if step.action in replaying else ():
+            operation = replaying.get(step.action)
+            # What opens a session claims something of all of it, which only a pass bears out.
+            if not operation or (operation.session == "starts" and report.outcome != "success"):
+                continue
+            for each in step.executions:
                 unmet = each.exit_code == Unmet.exit_code and "judged" in each.result
                 if each.result.get("ok") or unmet:
                     iteration = ".".join(map(str, each.iteration))
                     label = f"Step {step.number}" + (iteration and f", iteration {iteration},")
-                    yield Claim(label, replaying[step.action], step.arguments, each.result)
-        for chore in report.cleanup:
-            closing = replaying.get(chore.action)
-            if closing and closing.uses and chore.result.get("ok") and "judged" in chore.result:
-                label, arguments = f"Closing {chore.device}", {closing.uses.argument: chore.device}
-                yield Claim(label, closing, arguments, chore.result)
+                    yield Claim(label, operation, step.arguments, each.result)
 
     def _judge(self, claims: list[Claim], journal: Journal) -> Iterator[str]:
         with contextlib.closing(journal):

@@ -28,27 +28,23 @@ def run_hooks(call: Call, hook: str, devices: Devices) -> list[Chore]:
     return chores
 
 
-def close_sessions(
-    call: Call, devices: Devices, callers_own: Mapping[str, Session], passing: bool
-) -> list[Chore]:
+def close_sessions(call: Call, devices: Devices, callers_own: Mapping[str, Session]) -> list[Chore]:
     """Debug sessions go first, so that what the board says meanwhile is still captured."""
     chores = []
     for device in sorted(devices.values(), key=lambda each: not each.supports(Probe)):
         if device.session(Session) not in (None, callers_own.get(device.name)):
-            chores.append(_close(call, device, passing))
+            chores.append(_close(call, device))
         elif device.supports(Stream) and device.is_open:
             with contextlib.suppress(HilError):  # the caller's session needs it
                 device.disconnect()  # a step opened it with no session, and its log ends here
     return chores
 
 
-def _close(call: Call, device: Device[Any], passing: bool) -> Chore:
+def _close(call: Call, device: Device[Any]) -> Chore:
     action, result = "close", Result("Closed.")
     for each in actions(call.bench.operations).values():
         if each.session == "ends" and each.uses and device.supports(each.uses.interface):
             action = each.action or action
-            if passing and each.replay:  # its verdict on the whole session can be judged again
-                result = call.cleanup().attempt(each.name, {each.uses.argument: device.name})
             break
     try:
         device.end_session()

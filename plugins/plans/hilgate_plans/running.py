@@ -142,7 +142,7 @@ class _Run:
             if _calls_for_recovery(course.ending):
                 course.diagnosis = run_hooks(call, "diagnose", devices)
         finally:
-            course.cleanup = close_sessions(call, devices, callers_own, not course.ending)
+            course.cleanup = close_sessions(call, devices, callers_own)
         if _calls_for_recovery(course.ending) or course.unclosed:
             course.diagnosis = course.diagnosis or run_hooks(call, "diagnose", devices)
             course.recovery = recover(call, devices)

@@ -15,6 +15,7 @@ from hilgate_plans.registry import RunState
 from hilgate_plans.stopping import Stopper
 from hilgate_sdk import Call, Device, HilError, Result, Session, Stream, now
 from hilgate_sdk.run_report import Execution, Verdict
+from hilgate_sdk.sessions import CaptureSession
 
 PROGRESS_EVERY_S = 0.2
 MAX_WARNINGS = 10
@@ -60,8 +61,9 @@ class Stepper:
         if ending := self._run_all(self._records, ()):
             return ending
         self._progress(len(self._records), len(self._records), "all steps done")
-        fault = self._session_fault()
-        return Ending(fault) if fault else None
+        self._stopper.in_effect = False
+        fault = self._session_fault(at_end=True)
+        return Ending(fault, stopped=fault.error_type == "cancelled") if fault else None
 
     def _run_all(self, records: Sequence[StepRecord], iteration: tuple[int, ...]) -> Ending | None:
         for record in records:
@@ -131,12 +133,15 @@ class Stepper:
             return error.result()
         return Result(f"Waited {delay.duration_ms} ms.")
 
-    def _session_fault(self) -> Result | None:
+    def _session_fault(self, at_end: bool = False) -> Result | None:
         faults = []
         for device in self._devices.values():
             if session := device.session(Session):
                 try:
-                    session.check(device)
+                    if at_end and isinstance(session, CaptureSession):
+                        session.check_finally(self._call, device)
+                    else:
+                        session.check(device)
                 except Exception as error:
                     faults.append(as_result(error, device.name))
         return faults[0] if faults else None

@@ -45,8 +45,6 @@ def conclude(plan: Plan, course: Course) -> tuple[Outcome, Result]:
         refusal["summary"] = f"No step was run. {refusal.summary}"
         return "refused", refusal
     ending, unclosed = course.ending, course.unclosed
-    if ending is None and unclosed and unclosed[0].exit_code == Unmet.exit_code:
-        ending = Ending(unclosed.pop(0))  # a session's last words failed a claim
     if ending is None:
         runs = sum(_runs(record) for record in course.records)
         verdict = Result(f"{plan.name} passed: {runs} step(s).")

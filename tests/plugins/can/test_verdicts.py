@@ -93,6 +93,7 @@ def test_a_comparator_gives_the_true_verdict(wire, judge, comparator, frame, pas
         ({"id": 1, "equals": "0x10"}, "no 0x"),
         ({"id": 1, "equals": "00" * 9}, "not FD"),
         ({"id": 1, "pattern": "01 02"}, "no spaces"),
+        ({"id": 1, "pattern": "^de:ad"}, "separators"),
         ({"id": 1, "pattern": "102"}, "half a byte"),
         ({"id": 1, "pattern": "0" * 4096}, "is longer than"),
         ({"id": 1, "pattern": "("}, "no regular expression"),
@@ -156,7 +157,7 @@ def test_an_exchange_needs_no_session_and_leaves_none(wire, call):
 )
 def test_a_reply_is_timed_from_the_send(wire, call, judge, bounds, error_type):
     wire.answer = lambda _: [Frame(2, time=now() + 60)]
-    step = {"comparator": {"id": 2}, "timeout_s": 20, **bounds}
+    step = {"comparator": {"id": 2}, "timeout_s": 100, **bounds}
     wire.send("002#")
     call("can_send", frame_id=1).require()
     assert judge("can_expect", **step).error_type == error_type
@@ -178,16 +179,6 @@ def test_absence_leaves_its_frames_for_later_steps(wire, judge):
     assert again["judged"]["start"] == first["judged"]["end"]
     assert not judge("can_absent", comparator={"id": 3}, duration_s=BRIEF).ok
     assert judge("can_expect", comparator={"id": 2}, timeout_s=BRIEF).ok
-
-
-def test_fail_on_is_judged_again_from_the_log(wire, call, project):
-    call("can_session_stop").require()
-    call("can_open", fail_on=[COLD]).require()
-    wire.send("100#0038000000000000")
-    result, replay = call("can_close"), call.bench.operations["can_close"].replay
-    log = (project.root / result["log_path"]).read_bytes()
-    assert replay(None, result, Journal.from_log(log.splitlines()))
-    assert not replay(None, result, Journal.from_log(log.replace(b"#00", b"#ff").splitlines()))
 
 
 def test_a_frame_too_short_to_tell_is_not_absent(wire, judge):

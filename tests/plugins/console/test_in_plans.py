@@ -55,5 +55,4 @@ def test_a_fault_that_only_closing_decides_fails_the_run(project, pty):
     pty.answer(lambda _data: b"OK\r\npanic")
     command = {"action": "uart_command", "text": "go", "comparator": {"equals": "OK"}}
     result = run(project, command, fail_on=[r"\bpanic\b"])
-    assert not result.ok
-    assert "fail_on_matched" in json.dumps(result)
+    assert (result.exit_code, result.error_type) == (3, "fail_on_matched")

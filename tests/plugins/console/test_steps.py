@@ -22,6 +22,12 @@ def test_a_number_split_across_reads_is_one_number(port, pty):
     assert port.meets(**TEMPERATURE)["captured_value"] == 24
 
 
+def test_one_number_meets_one_step(port, pty):
+    pty.send("25.5\r\n")
+    assert port.meets(**TEMPERATURE | {"pattern": r"(\d+)"})["captured_value"] == 25.5
+    port.misses(**TEMPERATURE | {"pattern": r"(\d+)"})
+
+
 def test_equals_is_a_whole_line(port, pty):
     pty.send("NOT OK\r\n")
     assert port.misses(equals="OK")["nearest_miss"] == "NOT OK"
@@ -150,7 +156,6 @@ def test_fail_on_sees_a_burst_and_what_is_skipped(open_port, pty):
     result = port("uart_expect", text="never", timeout_s=100)
     assert result.error_type == "fail_on_matched"
     assert "HardFault" in result.summary
-    assert port("com_session_stop").ok
 
 
 @pytest.mark.parametrize("closing", ["uart_close", "com_session_stop"])
@@ -159,12 +164,6 @@ def test_fail_on_judges_a_last_line_with_no_ending(open_port, pty, closing):
     pty.send("panic")
     assert port.bench.call(closing).error_type == "fail_on_matched"
     assert not port.bench.call("com_session_stop")["was_active"]
-
-
-def test_a_clean_close_can_be_replayed(open_port, pty):
-    port = open_port(fail_on=[r"\bpanic\b"])
-    pty.send("no panicking\n")
-    assert port("uart_close")["judged"]
 
 
 def test_a_pattern_that_backtracks_is_stopped(port, pty):
@@ -254,7 +253,19 @@ def test_a_repeated_absence_searches_only_what_is_new_or_undecided(port, pty):
         (r".*\.(\d+)", "v1.10", 10),
         (r"v(\d+)", "v1.10.3", 1),
         (r"(\d+)$", "192.168.1.25", 25),
-        (r"T(\d{2})", "T2561", 25),
+        (r"v1\.(\d+)", "v1.10.3", 10),
+        (r"T(\d{2})\d", "T2561", 25),
+        (r"t=(\d{1,2})", "t=100", 100),
+        (r"(\d\d)C", "t=100C", 100),
+        (r"t=(\d+)\s*C?", "t=30.9C", 30.9),
+        (r"t=(\d+) ?\w+", "t=30", 30),
+        (r"(?:t=)?(\d+)C", "t=-25C", -25),
+        (r"t=-?(\d+)", "t=-25", 25),
+        (r"v=([\d.]+)", "v=3.3e-05", 3.3e-05),
+        (r"(-?[\d.]+)V", "1.0e-03V", 0.001),
+        (r"(\d+)V", "v=.25V", 0.25),
+        (r"reg.*(\d+)", "reg 0x25", 37),
+        (r"(\d+)", "5 errors", 5),
         (r"count (\d+)", "count 7.", 7),
     ],
 )

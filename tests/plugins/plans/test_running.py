@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from hilgate_sdk import HilError, Probe, Result, Session, Unmet, operation
+from hilgate_sdk import HilError, Probe, Result, Session, operation
 from support.plans import PROBE, OnProbe, StandInBench, plan
 from support.project import eventually
 from support.standins import devices, in_thread
@@ -173,16 +173,9 @@ def test_a_port_that_vanishes_in_the_last_step_fails_that_step(standin, rig):
 
 
 @pytest.mark.parametrize(
-    ("error", "error_type", "exit_code"),
-    [
-        (HilError("stuck", "It is stuck."), "cleanup_failed", 1),
-        (RuntimeError("a plugin's fault"), "cleanup_failed", 1),
-        (Unmet("forbidden", "It said HardFault."), "forbidden", 3),
-    ],
+    "error", [HilError("stuck", "It is stuck."), RuntimeError("a plugin's fault")]
 )
-def test_a_session_that_objects_on_closing_fails_the_run(
-    project, rig, tag, error, error_type, exit_code
-):
+def test_a_session_that_does_not_close_fails_the_run(project, rig, tag, error):
     class Objecting(Session):
         def close(self, device):
             raise error
@@ -193,7 +186,7 @@ def test_a_session_that_objects_on_closing_fails_the_run(
         return Result("Attached.")
 
     result = StandInBench(project, rig, tag, attach).run("- action: attach")
-    assert (result.error_type, result.exit_code) == (error_type, exit_code)
+    assert (result.error_type, result.exit_code) == ("cleanup_failed", 1)
     assert result["recovery"]["attempted"]
 
 

@@ -150,6 +150,21 @@ def test_a_port_that_drops_across_our_reset_is_found_again(project, pty, usb):
     assert '"down"' in log.read_text()
 
 
+@pytest.mark.parametrize("halted", [False, True])
+def test_a_port_that_never_returns_from_a_reset_fails_its_session(
+    project, pty, usb, monkeypatch, halted
+):
+    monkeypatch.setattr("hilgate.capture.REOPEN_S", 20 if halted else 0.3)
+    rig = standins.Rig()
+    project.configure({"dut": standins.devices(pty.path)["dut"], "uart": pty.entry()})
+    usb.append(on_usb(pty, "MINE"))
+    bench = project.bench(rig.plugins())
+    bench.call("uart_open").require()
+    rig.on["reset halt"] = lambda: (usb.clear(), pty.unplug())
+    bench.call("reset_target", {"mode": "halt" if halted else "run"}).require()
+    assert bench.call("uart_close").error_type == (None if halted else "device_lost")
+
+
 def test_a_new_session_takes_the_board_that_is_there_now(project, pty, usb):
     usb.append(on_usb(pty, "FIRST"))
     bench, _ = opened(project, pty.entry())
