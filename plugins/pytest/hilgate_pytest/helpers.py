@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from typing import TYPE_CHECKING, Any
 
 import pytest
@@ -17,6 +16,7 @@ __tracebackhide__ = True
 
 ImagePath = str | os.PathLike[str]
 TIMEOUT_S = 5.0
+_OF_THE_STEP = ("within_ms", "not_before_ms", "allow_echo", "clear_rx_queue")
 
 
 class _Helper:
@@ -50,51 +50,46 @@ class Dut(_Helper):
         )
 
 
-def _line_claim(text: str | None, keys: dict[str, Any]) -> dict[str, Any]:
-    """The comparator for `text` anywhere, or for the keys equals, pattern and range."""
-    claim: dict[str, Any] = {
-        key: keys.pop(key) for key in ("equals", "pattern", "range") if key in keys
-    }
-    if text is not None and claim:
-        raise TypeError(f"give either the text or {', '.join(claim)}")
-    if isinstance(claim.get("range"), tuple):
-        claim["range"] = dict(zip(("min", "max"), claim["range"], strict=True))
-    return claim if text is None else {"pattern": re.escape(text)}
+def _claim(keys: dict[str, Any], text: str | None = None) -> dict[str, Any]:
+    """A step's keys, with all that are not its own gathered in its comparator."""
+    own = {key: keys.pop(key) for key in _OF_THE_STEP if key in keys}
+    if isinstance(keys.get("range"), tuple | list):
+        keys["range"] = dict(zip(("min", "max"), keys["range"], strict=True))
+    return own | {"comparator": keys if text is None else keys | {"text": text}}
+
+
+def _message(data: str | bytes) -> dict[str, str]:
+    return {"hex": data.hex()} if isinstance(data, bytes) else {"text": data}
 
 
 class Uart(_Helper):
     def write(self, data: str | bytes) -> Result:
-        keys = {"hex": data.hex()} if isinstance(data, bytes) else {"text": data}
-        return self.step("uart_write", **keys)
+        return self.step("uart_write", **_message(data))
 
     def expect(self, text: str | None = None, timeout_s: float = TIMEOUT_S, **keys: Any) -> Result:
-        comparator = _line_claim(text, keys)
-        return self.step("uart_read", comparator=comparator, timeout_s=timeout_s, **keys)
+        return self.step("uart_read", timeout_s=timeout_s, **_claim(keys, text))
 
     def command(
-        self, line: str, reply: str | None = None, timeout_s: float = TIMEOUT_S, **keys: Any
+        self, line: str | bytes, reply: str | None = None, timeout_s: float = TIMEOUT_S, **keys: Any
     ) -> Result:
-        comparator = _line_claim(reply, keys)
-        return self.step(
-            "uart_command", text=line, comparator=comparator, timeout_s=timeout_s, **keys
-        )
+        claim = _claim(keys, reply)
+        return self.step("uart_command", timeout_s=timeout_s, **_message(line), **claim)
 
     def absent(self, text: str | None = None, *, duration_s: float, **keys: Any) -> Result:
-        comparator = _line_claim(text, keys)
-        return self.step("uart_absent", comparator=comparator, duration_s=duration_s, **keys)
+        return self.step("uart_absent", duration_s=duration_s, **_claim(keys, text))
 
 
-class Bus(_Helper):
+class CanBus(_Helper):
     def send(self, frame_id: int | None = None, data: bytes = b"", **keys: Any) -> Result:
-        return self.step("can_send", frame_id=frame_id, data_hex=data.hex(), **keys)
+        return self.step("can_send", frame_id=frame_id, **{"data_hex": data.hex(), **keys})
 
-    def expect(self, timeout_s: float = TIMEOUT_S, **comparator: Any) -> Result:
-        return self.step("can_read", comparator=comparator, timeout_s=timeout_s)
+    def expect(self, timeout_s: float = TIMEOUT_S, **keys: Any) -> Result:
+        return self.step("can_read", timeout_s=timeout_s, **_claim(keys))
 
     def command(
         self, reply: dict[str, Any], timeout_s: float = TIMEOUT_S, **request: Any
     ) -> Result:
-        return self.step("can_command", comparator=reply, timeout_s=timeout_s, **request)
+        return self.step("can_command", timeout_s=timeout_s, **_claim(dict(reply)), **request)
 
-    def absent(self, duration_s: float, **comparator: Any) -> Result:
-        return self.step("can_absent", comparator=comparator, duration_s=duration_s)
+    def absent(self, duration_s: float, **keys: Any) -> Result:
+        return self.step("can_absent", duration_s=duration_s, **_claim(keys))

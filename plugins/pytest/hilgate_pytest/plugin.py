@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
-    from hilgate_pytest.helpers import Bus, Dut, Uart
+    from hilgate_pytest.helpers import CanBus, Dut, Uart
     from hilgate_pytest.turn import Turn
     from hilgate_sdk import Bench
 
@@ -129,6 +129,6 @@ def uart(hilgate: Turn) -> Uart:
 
 
 @pytest.fixture
-def can_bus(hilgate: Turn) -> Bus:
+def can_bus(hilgate: Turn) -> CanBus:
     """The bench's only CAN bus, open and capturing: expect, command, send, absent."""
     return hilgate.bus()

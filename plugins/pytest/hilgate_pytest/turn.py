@@ -9,8 +9,20 @@ from typing import Any
 
 import pytest
 
-from hilgate_pytest.helpers import Bus, Dut, Uart
-from hilgate_sdk import Bench, Call, Driver, HilError, Journal, Position, Result
+from hilgate_pytest.helpers import CanBus, Dut, Uart
+from hilgate_sdk import (
+    Bench,
+    Bus,
+    Call,
+    Driver,
+    HilError,
+    Journal,
+    Position,
+    Result,
+    Session,
+    Transport,
+)
+from hilgate_sdk.sessions import CaptureSession
 from hilgate_sdk.text import printable
 
 SHOWN_BYTES = 16_000
@@ -66,13 +78,23 @@ class Turn:
 
     def uart(self, name: str | None = None, **options: Any) -> Uart:
         __tracebackhide__ = True
+        options.setdefault("clear_buffer", not self._in_session(Transport, name))
         self.step("uart_open", name, **options)
         return Uart(self, name)
 
-    def bus(self, name: str | None = None, participant: str | None = None, **options: Any) -> Bus:
+    def bus(
+        self, name: str | None = None, participant: str | None = None, **options: Any
+    ) -> CanBus:
         __tracebackhide__ = True
+        options.setdefault("clear_rx_queue", not self._in_session(Bus, name, participant))
         self.step("can_open", name, participant=participant, **options)
-        return Bus(self, name, participant=participant)
+        return CanBus(self, name, participant=participant)
+
+    def _in_session(self, kind: type[Driver], name: str | None, part: str | None = None) -> bool:
+        """If so, asking for its helper again must not drop what it has captured."""
+        __tracebackhide__ = True
+        with self._gate() as call:
+            return call.device(kind, name, part).session(Session) is not None
 
     @contextlib.contextmanager
     def holding(self, devices: Sequence[str], label: str) -> Iterator[None]:
@@ -102,7 +124,10 @@ class Turn:
         __tracebackhide__ = True
         with self._gate() as call:
             for name, session in call.sessions().items():
-                session.check(call.device(Driver, name))
+                if isinstance(session, CaptureSession):
+                    session.check_finally(call, call.device(Driver, name))
+                else:
+                    session.check(call.device(Driver, name))
 
     @contextlib.contextmanager
     def _gate(self) -> Iterator[Call]:

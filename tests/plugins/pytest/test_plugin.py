@@ -77,6 +77,16 @@ def test_a_fault_that_nobody_reads(hilgate, dut):
     while dut.read("heartbeat_count") == 0:
         pass
 
+def test_a_second_helper_keeps_the_output(hilgate, dut, uart, can_bus):
+    dut.reset()
+    eventually(lambda: dut.read("heartbeat_count"))
+    hilgate.uart().expect("Hello World", within_ms=20000)
+    hilgate.bus().expect(id=0x100, field={{}}, range=(0, 0), within_ms=20000)
+
+def test_fail_on_of_a_board_that_never_ran(hilgate, dut):
+    dut.flash("{IMAGE}", reset=False)
+    hilgate.bus(fail_on=[{{"id": 0x7DF}}])
+
 def test_old_output_is_no_answer(dut, uart):
     dut.reset("halt")
     uart.expect("Hello World", timeout_s=0.1)
@@ -110,6 +120,8 @@ def test_verdicts_and_cleanup(bench_project, compile_firmware):
         "test_sessions_do_not_leak": "PASSED",
         "test_a_detached_run": "PASSED",
         "test_inside_a_wider_run": "PASSED",
+        "test_a_second_helper_keeps_the_output": "PASSED",
+        "test_fail_on_of_a_board_that_never_ran": "FAILED",
         "test_a_part_is_not_the_whole": "FAILED",
         "test_a_fault_that_nobody_reads": "FAILED",
         "test_old_output_is_no_answer": "FAILED",
