@@ -21,7 +21,7 @@ from hilgate.pool import Pool
 from hilgate.reports import keep_report
 from hilgate.results import HilError, Result
 from hilgate.slots import Slot
-from hilgate.workspace import Workspace
+from hilgate.workspace import Workspace, linked_worktree
 
 
 class Bench:
@@ -29,7 +29,7 @@ class Bench:
 
     def __init__(self, source: ConfigSource, start: Path, plugins: Plugins) -> None:
         self.source, self.plugins = source, plugins
-        self._start = start
+        self._start, self._worktree = start, linked_worktree(start)
         self._pool = Pool(self._end_session)
         self._calls: set[Call] = set()
         self._idle = threading.Condition()
@@ -58,12 +58,18 @@ class Bench:
         return self.plugins.operations
 
     @property
-    def workspace(self) -> Workspace:
-        """The config's workspace or, while there is no config, the folder that we started in."""
+    def project(self) -> Path:
+        """The config's `workspace_root` or, with no config, the folder that we started in."""
         try:
-            return Workspace(self.source.usable().workspace)
+            return self.source.usable().workspace
         except HilError:
-            return Workspace(self._start)
+            return self._start
+
+    @property
+    def workspace(self) -> Workspace:
+        """Where paths start: the project, or the git worktree inside it that we started in."""
+        project, worktree = self.project, self._worktree
+        return Workspace(worktree if worktree and worktree.is_relative_to(project) else project)
 
     def call(
         self,

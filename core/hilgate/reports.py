@@ -24,8 +24,8 @@ def keep_report(call: Call, result: Result, started: float) -> None:
         config = call.bench.source.usable()
     except HilError:
         return
-    workspace = Workspace(config.workspace)
-    _prune_hourly(config)
+    workspace = call.workspace
+    _prune_hourly(workspace, config)
     timing = {"started": round(started, 3), "elapsed_ms": round((now() - started) * 1000, 1)}
     report = {"format": FORMAT_VERSION, "tool": call.name, **timing, **result, **call.detail}
     data = json.dumps(report, default=str).encode()
@@ -33,13 +33,13 @@ def keep_report(call: Call, result: Result, started: float) -> None:
     result.setdefault("report_path", path if result.ok else workspace.write(LAST_FAILURE, data))
 
 
-def _prune_hourly(config: Config) -> None:
+def _prune_hourly(workspace: Workspace, config: Config) -> None:
     """The time is kept on disk, or each command would read through all the logs that are kept."""
     stamp = config.state_dir / "pruned"
     with contextlib.suppress(OSError):
         if abs(time.time() - stamp.stat().st_mtime) < HOUR_S:
             return
-    _prune(Workspace(config.workspace), config.file.keep_logs_mb * (1 << 20))
+    _prune(workspace, config.file.keep_logs_mb * (1 << 20))
     with contextlib.suppress(OSError):
         stamp.parent.mkdir(parents=True, exist_ok=True)
         stamp.touch()

@@ -14,7 +14,6 @@ from hilgate.deadline import Deadline, now
 from hilgate.drivers import Action, Borrowed, Driver, current_action
 from hilgate.leases import Lease
 from hilgate.streams import Stream
-from hilgate.workspace import Workspace
 
 if TYPE_CHECKING:
     from hilgate.call import Call
@@ -104,9 +103,8 @@ class Slot:
             with self.acting(call.deadline, call.warnings):
                 self.driver.open()
             if isinstance(self.driver, Stream):
-                workspace = Workspace(self.workspace)
                 self.capture = Capture(
-                    self.name, self.driver, workspace, self.state_dir, self._receive_lock
+                    self.name, self.driver, call.workspace, self.state_dir, self._receive_lock
                 )
                 self.capture.start()
                 call.on_capture(self.name, self.capture)

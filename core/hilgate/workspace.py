@@ -102,3 +102,14 @@ class Workspace:
             if path.is_relative_to(ignore.parent) and not os.path.lexists(ignore):
                 replace_file(ignore, b"/logs/\n/reports/\n/artifacts/\n/.gitignore\n")
         return path
+
+
+def linked_worktree(start: Path) -> Path | None:
+    """The checkout that `git worktree add` made, if `start` is in one."""
+    for folder in (start, *start.parents):
+        if os.path.isfile(folder / ".git"):
+            with contextlib.suppress(Refused):
+                pointer = os.fsdecode(Workspace(folder).read(".git", 4096)).strip()
+                if Path(pointer).parent.name == "worktrees":  # a submodule's is in "modules"
+                    return folder
+    return None

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from hilgate_sdk import Refused, Workspace
-from support.standins import devices
+from hilgate_sdk import Bench, Refused, Workspace
+from support.standins import devices, scripted
 
 
 @pytest.fixture
@@ -101,3 +101,21 @@ def test_old_logs_past_the_limit_are_deleted(project, rig, tag):
         os.utime(path, (path.stat().st_mtime - age * 7200,) * 2)
     assert project.bench(rig.plugins()).call("reset").ok
     assert sorted(os.listdir(project.root / ".hilgate/logs")) == ["fresh", "old"]
+
+
+def test_a_worktree_inside_the_project_has_its_own_files_and_the_projects_gate(project, rig, tag):
+    project.configure(devices(tag, allow_flash=False))
+    project.write("app.bin", "main")
+    project.write("wt/x/app.bin", "branch")
+    project.write("wt/x/.git", f"gitdir: {project.root}/.git/worktrees/x\n")
+    project.write("wt/x/lib/.git", "gitdir: ../../../.git/worktrees/x/modules/lib\n")
+    project.write("lib/.git", "gitdir: ../.git/modules/lib\n")
+    plugins = rig.plugins(scripted(lambda call: call.workspace.read("app.bin", 10)))
+    for start, content in (("lib", b"main"), ("wt/x/lib", b"branch"), ("wt/x", b"branch")):
+        with Bench.open(workspace=project.root / start, plugins=plugins) as bench:
+            assert bench.call("script")["value"] == content
+            assert bench.call("burn").error_type == "permission_denied"
+            listening = bench.call("listen")
+            for written in (listening["report_path"], listening["capture"].log_path):
+                assert (bench.workspace.root / written).exists()
+    assert [record["event"] for record in project.audit().records()] == ["refused"] * 3
