@@ -169,8 +169,8 @@ class Capture:
     def _record(self, events: Sequence[Event]) -> None:
         if events and not self.failure:
             try:
+                self._copy("".join(map(log_line, events)))  # before a verdict can cite it
                 self.journal.append(events)
-                self._copy("".join(map(log_line, events)))
             except Exception as error:  # data that is dropped quietly could pass for silence
                 self.failure = f"its capture cannot be stored: {_reason(error).decode()}"
                 with contextlib.suppress(OSError):

@@ -42,6 +42,20 @@ def test_a_reset_marks_between_the_old_output_and_the_new(rig, listening):
     assert [r.data for r in everything(capture.journal, capture.journal.last_mark)] == [b"new"]
 
 
+def test_the_log_has_what_a_verdict_can_see(project, rig, listening, monkeypatch):
+    _, capture = listening()
+    append, logged = capture.journal.append, []
+
+    def look_then_append(batch):
+        logged.append((project.root / capture.log_path).read_text())
+        append(batch)
+
+    monkeypatch.setattr(capture.journal, "append", look_then_append)
+    rig.output.append(b"banner")
+    capture.sync()
+    assert "banner" in logged[0]
+
+
 def test_a_mark_waits_for_what_lingers(rig, listening):
     bench, capture = listening(port={"settle_ms": 500})
     rig.on["reset halt"] = threading.Timer(0.01, rig.output.append, [b"late"]).start
