@@ -68,7 +68,8 @@ def _run(call: Call, bench: Bench, plan: str) -> Result:
 
 def _with_evidence(bench: Bench, project: Path, run: Result) -> dict[str, Any]:
     report, out = project / run["report_path"], project.parent / ("passed" if run.ok else "failed")
-    bundle = bench.call("run_evidence", {"report": str(report), "out": str(out)}).require()
+    arguments = {"report": str(report), "out": str(out), "step_summary": False}
+    bundle = bench.call("run_evidence", arguments).require()
     return {
         "ok": run.ok,
         "summary": run.summary,

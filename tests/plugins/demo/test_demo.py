@@ -31,6 +31,7 @@ def boards_in(folder):
 
 def test_it_passes_then_fails_and_touches_nothing_of_the_user(project, home, monkeypatch):
     monkeypatch.setenv("HILGATE_CONFIG", str(home / "missing.yaml"))
+    monkeypatch.setenv("GITHUB_STEP_SUMMARY", str(project.root / "summary.md"))
     done = project.cli("demo", "--json")
     right, wrong = (result := json.loads(done.stdout)["result"])["runs"]
     assert (done.returncode, right["ok"], wrong["ok"]) == (0, True, False)
