@@ -88,6 +88,9 @@ def compile_pattern(pattern: str, *path: str | int) -> regex.Pattern[str]:
 
     if len(pattern) > MAX_PATTERN_LENGTH:
         raise Invalid(f"is longer than {MAX_PATTERN_LENGTH} characters", *path)
+    if "\b" in pattern:
+        problem = r"has a backspace, which is what \b means in double quotes: use single quotes"
+        raise Invalid(rf"{problem}, a raw string in Python, or \\b in JSON", *path)
     if _unrolled_length(pattern) > MAX_PATTERN_ITEMS:
         raise Invalid(f"repeats to more than {MAX_PATTERN_ITEMS} characters", *path)
     try:
@@ -112,6 +115,11 @@ class Timed:
     def __attrs_post_init__(self) -> None:
         if self.within_ms is not None and (self.not_before_ms or 0) > self.within_ms:
             raise Invalid("is above within_ms, so nothing can pass", "not_before_ms")
+
+    def require_room(self, wait_s: float) -> None:
+        """For a step whose wait starts at its own stimulus."""
+        if (self.not_before_ms or 0) >= wait_s * 1000:
+            raise Invalid(f"is past the wait of {wait_s:g} s, so nothing can pass", "not_before_ms")
 
     @property
     def timed(self) -> bool:

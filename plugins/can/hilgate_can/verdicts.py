@@ -112,10 +112,11 @@ class Exchange(Request, Timed):
     def __attrs_post_init__(self) -> None:
         Request.__attrs_post_init__(self)
         Timed.__attrs_post_init__(self)
-        if not self.within_ms and (self.not_before_ms or 0) >= self.timeout_s * 1000:
-            raise Invalid(
-                f"is past timeout_s ({self.timeout_s:g}), so nothing can pass", "not_before_ms"
-            )
+        self.require_room(self.seconds)
+
+    @property
+    def seconds(self) -> float:
+        return max(self.timeout_s, (self.within_ms or 0) / 1000)
 
 
 @operation(
@@ -135,11 +136,8 @@ def can_exchange(call: Call, step: Exchange) -> Result:
         start = bus.capture.journal.end
         bus.driver.send(frame)
     request = frame.encode()
-    seconds = max(step.timeout_s, (step.within_ms or 0) / 1000)
-    with _judging(call, bus, matcher, start, seconds, request=request.decode()) as (
-        records,
-        fields,
-    ):
+    stretch = _judging(call, bus, matcher, start, step.seconds, request=request.decode())
+    with stretch as (records, fields):
         fields |= judging.expect(records, bus.name, matcher, step, None, request)
     if call.root is call:  # only a plan's evidence needs these, and an agent pays for them
         call.detail |= {key: fields.pop(key) for key in ("comparator", "judged")}

@@ -91,6 +91,7 @@ class Request(Message, Expectation):
         Message.__attrs_post_init__(self)
         Expectation.__attrs_post_init__(self)
         self.claim  # noqa: B018 - raises if there is none
+        self.require_room(self.seconds)
 
 
 @attrs.frozen(kw_only=True)
@@ -98,6 +99,9 @@ class Absence(OnPort):
     comparator: Comparator = field("What must not come.")
     duration_s: float = field("How long to watch.", minimum=0.001, maximum=MAX_STEP_S)
     allow_echo: bool = field("Let the echo of what was sent match.", False)
+
+    def __attrs_post_init__(self) -> None:
+        self.comparator.require_visible("comparator", "pattern")
 
 
 def line_ending(config: TransportConfig) -> str:

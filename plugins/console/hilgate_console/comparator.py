@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hilgate_console.patterns import Pattern
 
 MAX_TEXT = 900  # so that the pattern made of it is within the limit for patterns
+_COLOUR_CODE = re.compile(r"(?:\x1b|\\x1b|\\033|\\u001b)\\\[", re.IGNORECASE)
 _HEX_ITEM = re.compile(r"(?:0x)?([0-9a-f]{2})|(\?\?)|([()])|[\s,:]+|(.)", re.IGNORECASE)
 
 
@@ -58,6 +59,12 @@ class Comparator:
             lowest = -count // 2 if self.signed else 0
             if lowest in self.range and lowest + count - 1 in self.range:
                 raise Invalid("has no value outside range, so the range cannot fail")
+
+    def require_visible(self, *path: str | int) -> None:
+        """For one that must not come, and so would pass unnoticed."""
+        if _COLOUR_CODE.search(self.pattern or ""):
+            problem = "looks for a colour code, which only hex sees: match the text beside it"
+            raise Invalid(problem, *path)
 
     def _value_bytes(self) -> int:
         return _hex_pattern(self.hex or "").partition("(")[2].partition(")")[0].count("[")

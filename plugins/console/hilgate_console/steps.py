@@ -30,7 +30,7 @@ class Open(OnPort):
     def __attrs_post_init__(self) -> None:
         for index, pattern in enumerate(self.fail_on):
             try:
-                Comparator(pattern=pattern)
+                Comparator(pattern=pattern).require_visible()
             except Invalid as error:
                 raise Invalid(error.problems[0].message, "fail_on", index) from None
 

@@ -26,6 +26,11 @@ class _Helper:
     def step(self, action: str, **keys: Any) -> Result:
         return self._turn.step(action, self._name, **self._always, **keys)
 
+    def _wait(self, action: str, timeout_s: float | None, **keys: Any) -> Result:
+        if timeout_s is None:
+            timeout_s = TIMEOUT_S + (keys.get("within_ms") or keys.get("not_before_ms") or 0) / 1000
+        return self.step(action, timeout_s=timeout_s, **keys)
+
 
 class Dut(_Helper):
     def flash(self, *images: ImagePath, reset: bool = True, **keys: Any) -> Result:
@@ -66,14 +71,20 @@ class Uart(_Helper):
     def write(self, data: str | bytes) -> Result:
         return self.step("uart_write", **_message(data))
 
-    def expect(self, text: str | None = None, timeout_s: float = TIMEOUT_S, **keys: Any) -> Result:
-        return self.step("uart_read", timeout_s=timeout_s, **_claim(keys, text))
+    def expect(
+        self, text: str | None = None, timeout_s: float | None = None, **keys: Any
+    ) -> Result:
+        return self._wait("uart_read", timeout_s, **_claim(keys, text))
 
     def command(
-        self, line: str | bytes, reply: str | None = None, timeout_s: float = TIMEOUT_S, **keys: Any
+        self,
+        line: str | bytes,
+        reply: str | None = None,
+        timeout_s: float | None = None,
+        **keys: Any,
     ) -> Result:
         claim = _claim(keys, reply)
-        return self.step("uart_command", timeout_s=timeout_s, **_message(line), **claim)
+        return self._wait("uart_command", timeout_s, **_message(line), **claim)
 
     def absent(self, text: str | None = None, *, duration_s: float, **keys: Any) -> Result:
         return self.step("uart_absent", duration_s=duration_s, **_claim(keys, text))
@@ -83,13 +94,13 @@ class CanBus(_Helper):
     def send(self, frame_id: int | None = None, data: bytes = b"", **keys: Any) -> Result:
         return self.step("can_send", frame_id=frame_id, **{"data_hex": data.hex(), **keys})
 
-    def expect(self, timeout_s: float = TIMEOUT_S, **keys: Any) -> Result:
-        return self.step("can_read", timeout_s=timeout_s, **_claim(keys))
+    def expect(self, timeout_s: float | None = None, **keys: Any) -> Result:
+        return self._wait("can_read", timeout_s, **_claim(keys))
 
     def command(
-        self, reply: dict[str, Any], timeout_s: float = TIMEOUT_S, **request: Any
+        self, reply: dict[str, Any], timeout_s: float | None = None, **request: Any
     ) -> Result:
-        return self.step("can_command", timeout_s=timeout_s, **_claim(dict(reply)), **request)
+        return self._wait("can_command", timeout_s, **_claim(dict(reply)), **request)
 
     def absent(self, duration_s: float, **keys: Any) -> Result:
         return self.step("can_absent", duration_s=duration_s, **_claim(keys))

@@ -86,10 +86,11 @@ def test_a_command_judges_only_its_reply(open_port, pty):
 
 def test_times_count_from_the_write(port, pty):
     pty.answer(lambda _data: (threading.Event().wait(0.05), b"pong\n")[1])
-    request = {"text": "ping", "comparator": {"equals": "pong"}, "timeout_s": 20}
+    request = {"text": "ping", "comparator": {"equals": "pong"}, "timeout_s": 100}
     assert port("uart_command", **request, not_before_ms=40)["delay_ms"] >= 40
     assert port("uart_command", **request, within_ms=20).error_type == "timing_unmet"
     assert port("uart_command", **request, not_before_ms=60000).error_type == "timing_unmet"
+    assert "nothing can pass" in port("uart_command", **request, not_before_ms=100000).summary
 
 
 @pytest.mark.parametrize(
@@ -185,6 +186,7 @@ def test_a_pattern_that_backtracks_is_stopped(port, pty):
         ({"pattern": "((a{1000}){1000}){1000}"}, "repeats to more"),
         ({"pattern": r"a\Kb"}, "cannot use"),
         ({"pattern": r"\d+", "range": {"min": 0, "max": 1}}, "one group"),
+        ({"pattern": "\bOK\b"}, "single quotes"),
         ({"hex": "a"}, "pairs of hex"),
         ({"hex": "aa (??)", "range": {"min": 0, "max": 255}}, "cannot fail"),
         ({"hex": "(????)", "range": {"min": 0, "max": 255}}, "byte_order"),
@@ -195,6 +197,13 @@ def test_a_claim_that_is_empty_or_wrong_is_refused(project, comparator, message)
     result = project.bench().call("uart_read", {"comparator": comparator, "timeout_s": 1})
     assert result.exit_code == 2
     assert message in result.summary
+
+
+def test_a_colour_code_cannot_be_forbidden_as_no_pattern_sees_it(project):
+    call, red = project.bench().call, r"\x1b\[31m"
+    assert "colour code" in call("uart_open", {"fail_on": [red]}).summary
+    absence = {"comparator": {"pattern": red}, "duration_s": 1}
+    assert "colour code" in call("uart_absent", absence).summary
 
 
 @pytest.mark.parametrize(("before", "whole"), [("NOT ", False), ("NOT\r\n", True), ("", True)])
