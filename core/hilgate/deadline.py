@@ -60,7 +60,7 @@ class Deadline:
             self.cancel.wait(pause)
 
     @contextlib.contextmanager
-    def holding(self, lock: threading.RLock, doing: str) -> Iterator[None]:
+    def holding(self, lock: threading.Lock | threading.RLock, doing: str) -> Iterator[None]:
         """A free lock is taken even past the deadline."""
         if not lock.acquire(blocking=False):
             waits = self.slices(doing=doing)

@@ -58,19 +58,12 @@ class Bridge:
         return data
 
     def ask(self, deadline: Deadline, method: str, *arguments: object) -> Any:
-        waits = deadline.slices(doing="labgrid")
-        while not self._lock.acquire(timeout=next(waits)):
-            pass
-        try:
+        with deadline.holding(self._lock, "labgrid"):
             self._asked += 1
             self._channel.send(json.dumps([self._asked, method, *arguments]).encode() + b"\n")
             number = None
             while number != self._asked:  # an earlier request may have been given up
                 number, error_type, value = json.loads(self._line(deadline))
-        except EOFError:
-            raise self._ended() from None
-        finally:
-            self._lock.release()
         if error_type:
             summary = f"{self._name}: {value[:400].rstrip('.')}."
             raise HilError(error_type, summary, [_CAUSES[error_type]])
@@ -78,7 +71,10 @@ class Bridge:
 
     def _line(self, deadline: Deadline) -> bytes:
         while b"\n" not in self._unread:
-            self._unread += self._channel.receive(deadline, "labgrid")
+            try:
+                self._unread += self._channel.receive(deadline, "labgrid")
+            except EOFError:
+                raise self._ended() from None
         line, self._unread = self._unread.split(b"\n", 1)
         return line
 
@@ -86,7 +82,11 @@ class Bridge:
         if self._asked == 1:
             summary = f"{self._name}: its python ended before labgrid started."
             return HilError("labgrid_not_found", summary, [_CAUSES["labgrid_not_found"]])
-        return place_lost(self._name)
+        causes = [
+            "Someone kicked us off: `labgrid-client who` names them. Stop, and start over.",
+            "The coordinator went away: check it, and start over.",
+        ]
+        return LinkLost("place_lost", f"{self._name} is no longer ours.", causes)
 
     def end(self) -> None:
         """Release the place. If that hangs, the next client finds its record and does it."""
@@ -100,14 +100,3 @@ class Bridge:
         process.wait()
         self._channel.close()
         process.stdout.close()
-
-
-def place_lost(name: str) -> LinkLost:
-    return LinkLost(
-        "place_lost",
-        f"{name} is no longer ours.",
-        [
-            "Someone kicked us off: `labgrid-client who` names them. Stop, and start over.",
-            "The coordinator went away: check it, and start over.",
-        ],
-    )

@@ -132,13 +132,9 @@ class Console(Transport):
     def _send(self, data: bytes, deadline: Deadline) -> None:
         assert self._socket
         waits = deadline.slices(doing="The write")
-        while not self._sending.acquire(timeout=next(waits)):
-            pass
-        try:
+        with deadline.holding(self._sending, "The write"):
             with self._receiving:
                 rest, self._replies = memoryview(self._replies + data), b""
             while rest:
                 if select.select([], [self._socket], [], next(waits))[1]:
                     rest = rest[self._socket.send(rest) :]
-        finally:
-            self._sending.release()

@@ -17,7 +17,6 @@ from hilgate_sdk.notes import Note
 from hilgate_sdk.processes import find_program, in_workspace, tool_environment
 from hilgate_sdk.tool_hosts import RemoteProbe, Tool, ToolHost
 
-FORMAT_VERSION = 1
 POLL_S = 0.2
 TAGS_WAIT_S = 600.0
 
@@ -73,10 +72,10 @@ class Place(ToolHost):
         usual_s = TAGS_WAIT_S if config.tags else 0.0
         wait_s = max(wait_s, usual_s if config.wait_s is None else config.wait_s)
         note = Note(self.host.state_dir, self.host.name, "place")
-        last = self._last or (note.read() or {}).get("place")
+        last = self._last or note.read()
         self.lent = self._last = self._choose(last, wait_s, for_run)
         self.confirm()  # a kick just before would have gone unnoticed
-        note.write({"format": FORMAT_VERSION, "place": self.lent})
+        note.write(self.lent)
         if last not in (None, self.lent):
             self.warn(f"{self.host.name} is now {self.lent}. What was done before is on {last}.")
 
