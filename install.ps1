@@ -22,7 +22,7 @@ param(
     [string]$From,
     [string]$Version,
     [string[]]$With = @(),
-    [ValidateSet('claude-code', 'codex', 'opencode')][string[]]$Agent = @(),
+    [ValidateSet('claude-code', 'claude', 'codex', 'opencode')][string[]]$Agent = @(),
     [switch]$NoAgentInstall,
     [switch]$NoPath,
     [switch]$SystemCerts,

@@ -46,7 +46,7 @@ read_options() {
                 extras="$extras $(quoted "$value")" ;;
             --agent)
                 case $value in
-                    claude-code | codex | opencode) agents="$agents --agent $value" ;;
+                    claude-code | claude | codex | opencode) agents="$agents --agent $value" ;;
                     *) fail "--agent takes claude-code, codex or opencode, not $value." 2 ;;
                 esac ;;
             --no-agent-install) register= ;;

@@ -79,6 +79,10 @@ class DeviceConfig:
         """The name of the device that this one is reached through, if any."""
         return None
 
+    def suits(self, found: Found) -> bool:
+        """Whether these settings could open that hardware, were it selected."""
+        return True
+
     def parts(self, name: str, written: Mapping[str, Any]) -> Mapping[str, Mapping[str, Any]]:
         """Entries for the named parts of this device, written as under `devices`.
 

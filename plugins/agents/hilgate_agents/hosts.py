@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
@@ -186,5 +186,7 @@ class Opencode(AgentHost):
         return bool(ours)
 
 
-def all_hosts() -> dict[str, AgentHost]:
-    return {host.name: host for host in (ClaudeCode(), Codex(), Opencode())}
+def hosts_named(names: Collection[str] | None) -> list[AgentHost]:
+    """Each by its name or its program's. With no names, all of them."""
+    hosts = ClaudeCode(), Codex(), Opencode()
+    return [host for host in hosts if not names or host.name in names or host.program in names]

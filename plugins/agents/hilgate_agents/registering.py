@@ -25,7 +25,7 @@ from hilgate_sdk.outputs import Output
 if TYPE_CHECKING:
     from hilgate_agents.hosts import AgentHost
 
-AgentName = Literal["claude-code", "codex", "opencode"]
+AgentName = Literal["claude-code", "claude", "codex", "opencode"]
 
 
 @attrs.frozen(kw_only=True)
@@ -63,10 +63,9 @@ class Uninstall:
 
 
 def _hosts(names: Sequence[str] | None) -> list[AgentHost]:
-    from hilgate_agents.hosts import all_hosts
+    from hilgate_agents.hosts import hosts_named
 
-    hosts = all_hosts()
-    return [hosts[name] for name in dict.fromkeys(names or hosts)]
+    return hosts_named(names)
 
 
 def _hosts_on_path() -> list[AgentHost]:

@@ -45,9 +45,10 @@ def _replace(call: Call, url: str, agents: Sequence[str] | None) -> Result:
         step(command, f"Installing from {source}")
     version = step([str(executable), "--version"], "Starting the new hilgate").split()[-1]
     refreshed = []
-    for name, host in hosts.all_hosts().items():
+    for host in hosts.hosts_named(agents):
+        name = host.name
         try:
-            if (not agents or name in agents) and host.registered() == str(executable):
+            if host.registered() == str(executable):
                 step([str(executable), "agent-install", "--agent", name], f"Refreshing {name}")
                 refreshed.append(name)
         except (HilError, OSError) as error:

@@ -63,6 +63,12 @@ def adopt(
     return adoption
 
 
+def mismatch(board: Board, **fields: Any) -> HilError:
+    summary = f"The config names other hardware than the attached {board}, so nothing changed."
+    hint = "To move this project to that board, the operator can run `hilgate init --force`."
+    return HilError("hardware_mismatch", summary, [hint], **fields)
+
+
 class _Binder:
     def __init__(self, call: Call, rebind: bool) -> None:
         self.adoption = Adoption()
@@ -85,7 +91,8 @@ class _Binder:
             summary = f"The board could be any of {', '.join(candidates)}."
             raise HilError("ambiguous_hardware", summary, ["Name the entry to bind."])
         for name in candidates:
-            if sighting := _fitting(self._written[name], hardware):
+            sighting = _fitting(self._written[name], hardware)
+            if sighting and self._config.devices[name].settings.suits(sighting):
                 stale = dict.fromkeys(key for key in SELECTORS if key in self._written[name])
                 for key, value in {**stale, **sighting.settings}.items():
                     self.adoption.changes["devices", name, key] = value

@@ -29,6 +29,11 @@ def described(call: Call, summary: str, *, created: bool, **fields: Any) -> Resu
             "adopt-hardware` (project_config_adopt_hardware), or use the simulated board with "
             "`hilgate init --sim` (project_config_create with sim)."
         )
+    elif any(map(generating.is_simulated, config.devices.values())):
+        result["next_step"] = (
+            "Tests run on the simulated board. For a real one, the operator plugs it in and runs "
+            "`hilgate init --force`."
+        )
     return result
 
 
@@ -39,7 +44,8 @@ def create(call: Call, probe_id: str | None, sim: bool) -> Result:
     board = discovery.find_board(call, probe_id)
     _write(call, generating.real_devices(call, board), "" if board and board.port else PLACEHOLDERS)
     _warn_of_an_assumed_chip(call)
-    return described(call, f"Created a config for {board or 'no board yet'}.", created=True)
+    summary = f"Created a config for {board}." if board else "Created a config, but found no probe."
+    return described(call, summary, created=True)
 
 
 def _write(call: Call, devices: generating.Devices, header: str = "") -> None:
@@ -71,6 +77,8 @@ def regenerate(call: Call, probe_id: str | None, sim: bool, *, force: bool) -> R
         summary = _use_the_simulated_board(call, force)
     elif board := discovery.find_board(call, probe_id):
         summary = _use_board(call, board, force)
+    elif force:  # a success would leave the operator testing the simulated board, or the old one
+        raise discovery.no_board()
     else:
         summary = "No probe is attached, so nothing changed."
     dropped = [name for name in before if name not in call.config.devices]
@@ -86,9 +94,12 @@ def _use_board(call: Call, board: discovery.Board, force: bool) -> str:
     if force and probes and all(map(generating.is_simulated, probes)):
         return _leave_the_simulated_board(call, board)
     adoption = binding.adopt(call, board, rebind=force)
-    editing.change(call, adoption.changes)
+    if force and not adoption.on_the_board:
+        summary = f"No entry has a backend and settings that fit the attached {board}."
+        raise HilError("hardware_mismatch", summary, [f"Edit {call.config.path}."])
     if not adoption.on_the_board:
-        return f"No entry can take the attached {board}, so nothing changed."
+        raise binding.mismatch(board)
+    editing.change(call, adoption.changes)
     return f"Bound {', '.join(adoption.carried) or 'nothing new'}. Permissions are as they were."
 
 

@@ -47,9 +47,8 @@ def _same(first: object, second: object) -> bool:
 def attached_boards(call: Call) -> list[Board]:
     ports, boards = _sightings(call, Transport), dict[str, dict[str, list[Found]]]()
     for plugin, found in _sightings(call, Probe):
-        boards.setdefault((found.serial_number or "").upper(), {}).setdefault(plugin, []).append(
-            found
-        )
+        by_plugin = boards.setdefault((found.serial_number or "").upper(), {})
+        by_plugin.setdefault(plugin, []).append(found)
     attached = []
     for serial, by_plugin in boards.items():
         own = [(p, found) for p, found in ports if serial and _same(found.serial_number, serial)]
@@ -79,6 +78,11 @@ def find_board(call: Call, probe_id: str | None) -> Board | None:
         hint = "Ask the operator which is this project's, and give it as probe_id (--probe-id)."
         raise HilError("ambiguous_hardware", summary, [hint], probe_ids=serials)
     return fitting[0] if fitting else None
+
+
+def no_board() -> HilError:
+    hints = ["Plug the board in.", "With none, `hilgate init --sim` uses the simulated one."]
+    return HilError("adapter_not_found", "No probe is attached, so nothing changed.", hints)
 
 
 def is_placeholder(entry: Entry) -> bool:

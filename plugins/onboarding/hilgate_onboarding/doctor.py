@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import os
 import sys
 from collections.abc import Callable, Iterator
@@ -32,7 +33,7 @@ def _checks(call: Call) -> Iterator[tuple[str, Callable[[], str]]]:
         names = [name for name in call.config.devices if "/" not in name]
         yield "audit chain", lambda: f"{call.chain.verify().seq} record(s), whole."
         for name in names:
-            yield name, lambda name=name: _device(call, call.device(Driver, name))  # type: ignore[misc]
+            yield name, functools.partial(_entry, call, name)
 
 
 def _plugins(call: Call) -> str:
@@ -48,7 +49,21 @@ def _plugins(call: Call) -> str:
     return f"{len(plugins.installed)} load."
 
 
-def _device(call: Call, device: Device[Any]) -> str:
+def _entry(call: Call, name: str) -> str:
+    from hilgate_onboarding.discovery import is_placeholder
+
+    try:
+        return _device(call.device(Driver, name))
+    except HilError as error:
+        if is_placeholder(call.config.devices[name]):
+            error.causes.append(
+                "It is a placeholder: plug the board in and run `hilgate adopt-hardware`, "
+                "or use the simulated board with `hilgate init --sim`."
+            )
+        raise
+
+
+def _device(device: Device[Any]) -> str:
     if device.supports(Probe):
         return _probe(device)
     identity = device.identity
@@ -57,10 +72,9 @@ def _device(call: Call, device: Device[Any]) -> str:
         raise HilError("device_busy", summary, ["Wait for that to end, or stop it."])
     if identity.startswith("com:/"):
         _port(Path(identity.removeprefix("com:")))
-    if device.plugin == "socketcan":
-        _link(call, device.config.channel)
-    if device.supports(Stream):
-        # Opening a port can reset the board through DTR, and joining a bus acknowledges frames.
+    # Opening a port can reset the board through DTR, and joining a bus acknowledges frames.
+    # A SocketCAN interface is on its bus whether or not a socket is open.
+    if device.supports(Stream) and device.plugin != "socketcan":
         return f"{identity} is free. It was not opened."
     device.connect()
     return f"{identity} answers."
@@ -74,16 +88,6 @@ def _probe(probe: Device[Probe]) -> str:
         hint = "Set the target to the chip on the board, or give its flash as flash_regions."
         raise HilError("target_unknown", f"{summary} Its main flash is not known.", [hint])
     return summary
-
-
-def _link(call: Call, channel: str) -> None:
-    links = [
-        found.settings["channel"] for found in call.bench.plugins.backend("socketcan").discover()
-    ]
-    if channel not in links:
-        summary = f"{channel} is no CAN interface. This machine has: {', '.join(links) or 'none'}."
-        hint = "Plug the adapter in, or correct the device's channel."
-        raise HilError("can_interface_not_found", summary, [hint])
 
 
 def _group(path: Path) -> str:

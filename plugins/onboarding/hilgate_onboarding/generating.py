@@ -6,7 +6,7 @@ from typing import Any
 
 from hilgate_onboarding import editing
 from hilgate_onboarding.discovery import Board, working_backend
-from hilgate_onboarding.hints import EXAMPLE, hint_for
+from hilgate_onboarding.hints import EXAMPLE, example_devices, hint_for
 from hilgate_sdk import INTERLOCK, Bus, Call, Driver, Entry, Probe, Transport
 from hilgate_sdk.schema import declared_fields
 
@@ -42,8 +42,7 @@ def real_devices(call: Call, board: Board | None) -> Devices:
         entry = {"plugin": plugin, **hint.taken(call, plugin), **found}
         left += hint.left(entry, driver)
         devices[hint.name] = entry | _permissions(driver)
-    if left:
-        call.warnings.append(f"Only the operator can copy these from {EXAMPLE}: {', '.join(left)}.")
+    _tell_what_is_left(call, devices, left)
     return devices
 
 
@@ -52,7 +51,13 @@ def simulated_devices(call: Call) -> Devices:
     for interface, name, plugin in _SIMULATED:
         hint, driver = hint_for(call, interface, name), call.bench.plugins.backend(plugin)
         devices[hint.name] = {"plugin": plugin, **hint.taken(call, plugin), **_permissions(driver)}
+    _tell_what_is_left(call, devices, [])
     return devices
+
+
+def _tell_what_is_left(call: Call, devices: Devices, keys: list[str]) -> None:
+    if left := keys + [name for name in example_devices(call) if name not in devices]:
+        call.warnings.append(f"Only the operator can copy these from {EXAMPLE}: {', '.join(left)}.")
 
 
 def turn_into(call: Call, devices: Devices, replaceable: list[Entry]) -> dict[editing.Key, Any]:

@@ -47,17 +47,23 @@ def _unusable(reason: object) -> HilError:
     return HilError("config_invalid", f"{EXAMPLE}: {reason}", ["Correct or remove that file."])
 
 
-def hint_for(call: Call, interface: type[Driver], default_name: str) -> Hint:
-    """The example's first device of this kind."""
+def example_devices(call: Call) -> dict[str, Any]:
     try:
         example = read_document(call.workspace.read(EXAMPLE, MAX_BYTES)).data
     except (Refused, Unreadable) as error:
         if isinstance(error, Refused) and error.reason == "missing":
-            return Hint(default_name, {})
+            return {}
         raise _unusable(error) from None
     devices = example.get("devices") if isinstance(example, dict) else None
+    if not isinstance(devices, dict):
+        raise _unusable("it has no devices section")
+    return devices
+
+
+def hint_for(call: Call, interface: type[Driver], default_name: str) -> Hint:
+    """The example's first device of this kind."""
     backends = call.bench.plugins.backends()
-    for name, keys in devices.items() if isinstance(devices, dict) else ():
+    for name, keys in example_devices(call).items():
         driver = backends.get(str(keys.get("plugin"))) if isinstance(keys, dict) else None
         if driver and issubclass(driver, interface):
             return Hint(name, keys)

@@ -21,7 +21,7 @@ from hilgate_sdk import (
     suggest,
 )
 
-_SECTIONS = ("devices.", "debuggers.", "com_ports.", "can_buses.", "power_supplies.")
+_SECTIONS = ("devices.", "debuggers.", "com_ports.", "can_buses.", "power_supplies.", "artifacts.")
 
 
 def permission_places(config: Config) -> dict[str, editing.Key]:

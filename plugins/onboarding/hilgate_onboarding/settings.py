@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 from typing import Any
 
 import attrs
@@ -23,7 +24,6 @@ from hilgate_sdk import (
     field,
     operation,
     structure,
-    suggest,
 )
 from hilgate_sdk.outputs import Output
 from hilgate_sdk.schema import declared_fields, json_schema
@@ -137,9 +137,10 @@ def _require_unlocked(call: Call, name: str, setting: attrs.Attribute[Any]) -> N
 def _known_key(given: str, known: list[str]) -> str:
     if key := next((spelling for spelling in spellings(given) if spelling in known), None):
         return key
-    summary = f"There is no key '{given}'; {suggest(given, known)}"
+    near = difflib.get_close_matches(given, known, n=1)
+    summary = f"There is no key '{given[:100]}'" + (f"; did you mean '{near[0]}'?" if near else ".")
     hint = "project_config_describe lists the keys. Nothing changed."
-    raise Misuse("invalid_argument", summary[:400], [hint], field=given)
+    raise Misuse("invalid_argument", summary, [hint], field=given)
 
 
 @operation(Changes, effect="change")

@@ -49,11 +49,13 @@ class Init(Create):
 @operation(Init, effect="change", tool=False, command=Command("init", "hilgate init"))
 def init(call: Call, arguments: Init) -> Result:
     """Write this project's config from the attached board."""
+    # First, so that an unknown agent is refused before anything is written.
+    rule = call.run("agent_protect_config", {"agent": arguments.agent}) if arguments.agent else None
     with editing.writer(call):
         exists = editing.config_path(call).exists()
         result = _init_again(call, arguments) if exists else _init_afresh(call, arguments)
-    if arguments.agent:
-        result["agent"] = call.run("agent_protect_config", {"agent": arguments.agent}).summary
+    if rule:
+        result["agent"] = rule.summary
     return result
 
 
@@ -141,15 +143,12 @@ def _adopt(call: Call, arguments: Binding, *, apply: bool, by_operator: bool) ->
 
     call.config  # noqa: B018 - a missing config is the first thing to say
     if (board := discovery.find_board(call, arguments.probe_id)) is None:
-        hints = ["Plug the board in.", "With none, `hilgate init --sim` uses the simulated one."]
-        raise HilError("adapter_not_found", "No probe is attached.", hints)
+        raise discovery.no_board()
     probe, port = arguments.debugger_id, arguments.com_port_id
     adoption = binding.adopt(call, board, probe, port, port_vouched_for=by_operator and bool(port))
     fields = attrs.asdict(adoption, filter=lambda f, _: f.name != "changes")
     if adoption.kept and not adoption.on_the_board:
-        summary = f"The config names other hardware than the attached {board}."
-        hint = "To move this project to that board, the operator can run `hilgate init --force`."
-        raise HilError("hardware_mismatch", summary, [hint], **fields)
+        raise binding.mismatch(board, **fields)
     if apply:
         editing.refuse_in_open_run(call)
         editing.change(call, adoption.changes)

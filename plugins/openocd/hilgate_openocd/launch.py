@@ -117,6 +117,11 @@ class OpenOcdConfig(ProbeConfig):
         name = Path(self.interface_cfg).name
         return [family for word, family in _FAMILIES.items() if name.startswith(word)]
 
+    def suits(self, found: Found) -> bool:
+        # Without a script of its own, the entry takes the one that was found.
+        default = attrs.fields(OpenOcdConfig).interface_cfg.default
+        return self.interface_cfg == default or self.families in ([], [found.description])
+
 
 def found_probes() -> list[Found]:
     """The attached probes that OpenOCD has a script for, each with what the defaults lack."""

@@ -214,7 +214,7 @@ def test_protection_is_not_claimed_where_it_would_not_hold(project, home, monkey
     plant(home, FILES["opencode"][0], '{"permission": {"edit": "ask", "*": "allow"}}')
     assert not project.bench().call("agent_protect_config", {"agent": "opencode"})["protected"]
     monkeypatch.setenv("HILGATE_CONFIG", str(home / "bench.yaml"))
-    assert "NOT covered" in project.bench().call("init", {"agent": "claude-code"})["agent"]
+    assert "NOT covered" in project.bench().call("init", {"agent": "claude"})["agent"]
 
 
 def test_claudes_rule_takes_the_folder_literally():

@@ -1,5 +1,6 @@
 import os
 import subprocess
+import sys
 
 import pytest
 
@@ -64,6 +65,22 @@ def test_missing_rights_name_the_group(project, board, monkeypatch):
     project.configure({"uart": board.port("serial")})
     monkeypatch.setattr(os, "access", lambda *_: False)  # root is never refused
     assert "usermod -aG" in project.bench().call("doctor")["likely_causes"][0]
+
+
+def test_a_placeholder_is_told_how_to_fill_it(project):
+    project.configure({"uart": {"plugin": "serial"}})
+    assert "hilgate adopt-hardware" in project.bench().call("doctor")["likely_causes"][-1]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="SocketCAN is Linux's")
+def test_a_can_interface_that_is_down_is_found(project, tmp_path, monkeypatch, tag):
+    link = tmp_path / tag[:12]  # a stand-in for its folder in sysfs
+    link.mkdir()
+    (link / "type").write_text("280")
+    (link / "flags").write_text("0x80")
+    monkeypatch.setattr("hilgate_socketcan.bus.INTERFACES", tmp_path)
+    project.configure({"bus": {"plugin": "socketcan", "channel": link.name}})
+    assert findings(project.bench().call("doctor")) == {"bus": "can_interface_down"}
 
 
 def test_with_no_config(project):

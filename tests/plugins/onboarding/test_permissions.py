@@ -116,6 +116,10 @@ def test_a_rate_that_reaches_the_wire_needs_allow_write(project, entry, key, all
     assert (result.ok, result.get("permission")) == (allowed, None if allowed else "it.allow_write")
 
 
+def test_agentic_hils_key_for_uploads_is_known(bench):
+    assert bench.call("revoke", {"keys": ["artifacts.allow_upload"]})["revoked"] == ["allow_upload"]
+
+
 def test_describe_lists_what_set_takes(bench):
     described = bench.call("project_config_describe")
     assert "dut.probe_id" in [row["key"] for row in described["locked_keys"]]

@@ -82,6 +82,17 @@ def test_regenerating_keeps_permissions_and_an_opened_interlock(project, stand_i
     }
 
 
+def test_a_board_that_no_entry_can_take_is_a_failure(project, stand_in_usb):
+    project.configure({"dut": {"plugin": "openocd", "interface_cfg": "interface/jlink.cfg"}})
+    stand_in_usb.plug("AAA")
+    assert project.bench().call("init", {"force": True}).error_type == "hardware_mismatch"
+
+
+def test_an_unknown_agent_is_refused_before_anything_is_written(project):
+    assert project.bench().call("init", {"agent": "other"}).error_type == "invalid_argument"
+    assert not project.config_path.exists()
+
+
 def test_a_swapped_board_on_the_same_path_is_bound_again(project, stand_in_usb):
     stand_in_usb.plug("OLD", "/dev/ttyACM7")
     assert project.bench().call("init").ok
@@ -112,9 +123,11 @@ def test_from_the_simulated_board_to_a_real_one(project, stand_in_usb):
     bench = project.bench()
     assert bench.call("init", {"sim": True}).ok
     assert bench.call("revoke", {"keys": ["dut.allow_flash"]}).ok
+    assert bench.call("init", {"force": True}).error_type == "adapter_not_found"
     stand_in_usb.plug("AAA", "/dev/ttyACM7")
-    assert bench.call("project_config_create")["devices"]["dut"] == "sim"
-    assert "init --force" in bench.call("adopt_hardware")["likely_causes"][0]
+    assert "init --force" in bench.call("init")["next_step"]
+    for name in ("project_config_create", "adopt_hardware", "init"):
+        assert "init --force" in bench.call(name, {"probe_id": "AAA"})["likely_causes"][0]
     result = bench.call("init", {"force": True}).require()
     dut, uart = written(project)["devices"].values()
     assert (dut["probe_id"], uart["device"]) == ("AAA", "/dev/ttyACM7")
@@ -150,13 +163,15 @@ devices:
   mcu:
     {plugin: openocd, executable: /tmp/x, target_cfg: x.cfg, permissions: {allow_mass_erase: true}}
   console: {plugin: serial, device: /dev/tty1, baudrate: 9600}
+  bus: {plugin: socketcan, channel: can0}
+  misspelt: {plugin: seriall}
 """,
     )
     result = project.bench().call("init")
     mcu, console = written(project)["devices"].values()
     assert (set(mcu), mcu["permissions"]["allow_mass_erase"]) == ({"plugin", "permissions"}, False)
     assert (set(console), console["baudrate"]) == ({"plugin", "baudrate", "permissions"}, 9600)
-    assert "mcu.executable, mcu.target_cfg, console.device" in result["warnings"][0]
+    assert "mcu.executable, mcu.target_cfg, console.device, bus, misspelt." in result["warnings"][0]
 
 
 def test_the_simulated_board_replaces_placeholders_and_keeps_their_limits(project):
