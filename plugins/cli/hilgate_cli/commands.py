@@ -19,6 +19,9 @@ PROGRAM = "hilgate"
 COMPLETE_VARIABLE = "_HILGATE_COMPLETE"
 ABOUT = """Flash a board, talk to it and judge what it did.
 
+Start with `demo`, which needs no hardware, or with `init` and `doctor` in the firmware's folder.
+Then `flash` an image, or `run` a plan. `help COMMAND` gives an example of each.
+
 With no command, hilgate opens a session: a prompt on a terminal or, with --json, one command for
 each line of input."""
 EXIT_CODES = "Exit codes: 0 as expected, 1 could not be done, 2 wrong usage, 3 expectation unmet."
@@ -128,7 +131,8 @@ class Menu(click.Group):
             prefix.strip() or PROGRAM,
             params=list(SHARED),
             add_help_option=False,
-            invoke_without_command=not prefix,
+            invoke_without_command=True,
+            callback=self._need_a_command if prefix else None,
             no_args_is_help=False,
         )
         self._grammar, self._prefix = grammar, prefix
@@ -137,12 +141,20 @@ class Menu(click.Group):
         listings = self._grammar.listings.items()
         return {n[len(self._prefix) :]: v for n, v in listings if n.startswith(self._prefix)}
 
+    def _need_a_command(self) -> None:
+        if not click.get_current_context().invoked_subcommand:
+            raise click.UsageError(f"Missing command: one of {', '.join(self._listings())}.")
+
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         return self._grammar.command(self._prefix + cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] == "help" and not ctx.resilient_parsing:
+            if len(args) == 1 or args[1].startswith("-"):
+                _show_help(ctx, None, True)
+            args = [*args[1:], "--help"]
         for length in (2, 1):
             if command := self.get_command(ctx, name := " ".join(args[:length])):
                 if ctx.obj:
@@ -253,7 +265,8 @@ class Grammar:
 
     def _build_call(self, leaf: Leaf) -> None:
         # What only an operator may do has its own command, which a host can allow or deny by name.
-        tools = {name: op for name, op in self.bench.operations.items() if op.tool or op.action}
+        # A plan's own steps are left out too: only its end judges what they watch for.
+        tools = {name: op for name, op in self.bench.operations.items() if op.tool}
 
         def ask(tool: str, text: str | None) -> None:
             if tool not in tools:

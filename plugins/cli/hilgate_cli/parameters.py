@@ -46,7 +46,9 @@ class Target:
 
     @property
     def choices(self) -> list[str]:
-        literals = [each for each in members(self.field.type) if get_origin(each) is Literal]
+        kinds = members(self.field.type)
+        kinds += [get_args(each)[0] for each in kinds if get_origin(each) in (list, tuple)]
+        literals = [each for each in kinds if get_origin(each) is Literal]
         return [str(choice) for literal in literals for choice in get_args(literal)]
 
     @property

@@ -35,11 +35,12 @@ def run_session(runner: Runner, options: Request, output: Output) -> int:
         read_line = Prompt(runner.grammar, ("help", *QUIT)).read
         output.note(f"{PROGRAM} {__version__}. `help` lists the commands, and `quit` leaves.")
     while not output.failure:
-        request = Request(timeout_s=options.timeout_s, wait_s=options.wait_s)
+        request, words = Request(timeout_s=options.timeout_s, wait_s=options.wait_s), []
         try:
             with signals.interruptible():
                 line = read_line()
-            result = _perform(runner, split_line(line), request, output)
+            words = split_line(line)
+            result = _perform(runner, words, request, output)
         except EOFError:
             break
         except KeyboardInterrupt:
@@ -52,7 +53,7 @@ def run_session(runner: Runner, options: Request, output: Output) -> int:
             result = error.result()
         _report(output, request.command, result)
         first_failure = first_failure or (result.exit_code if result else 0)
-        if request.command in QUIT or (first_failure and options.stop_on_error):
+        if _quits(words) or (first_failure and options.stop_on_error):
             break
     return first_failure
 
@@ -105,11 +106,15 @@ def split_line(line: str) -> list[str]:
         raise _unreadable(error) from None
 
 
+def _quits(words: list[str]) -> bool:
+    return bool(words) and words[0] in QUIT
+
+
 def _perform(runner: Runner, words: list[str], request: Request, output: Output) -> Result | None:
-    if not words or (len(words) == 1 and words[0] in QUIT):
+    if not words or _quits(words):
         request.command = words[0] if words else ""
         return None
-    runner.parse([*words[1:], "--help"] if words[0] == "help" else words, request)
+    runner.parse(words, request)
     if isinstance(request.target, Result):
         return request.target
     if isinstance(request.target, Operation):

@@ -23,12 +23,6 @@ from hilgate_mcp.progress import Notifier
 from hilgate_sdk import Bench, Misuse, __version__, suggest
 from hilgate_sdk.stdio import claim_stdin, claim_stdout
 
-INSTRUCTIONS = (
-    "Use these tools for all work on the board, not a debugger or serial port from a shell. "
-    "Paths start at the project's root. A failure's likely_causes say what to do next. "
-    "If side_effect_status is unknown or partial, look at the board before repeating anything. "
-    "Only the operator can grant a permission."
-)
 CONFIG_POLL_S = 0.5
 MAX_PARALLEL_CALLS = 64
 
@@ -65,7 +59,7 @@ class _Service:
         server = Server[Any](
             "hilgate",
             version=__version__,
-            instructions=INSTRUCTIONS,
+            instructions=tools.instructions(self._bench),
             on_list_tools=self._list,
             on_call_tool=self._call,
             on_subscriptions_listen=ListenHandler(self._subscribers),

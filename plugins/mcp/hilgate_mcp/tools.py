@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import sys
 from collections.abc import Iterable, Iterator
@@ -9,15 +10,29 @@ from collections.abc import Iterable, Iterator
 import attrs
 import mcp_types as types
 
-from hilgate_sdk import Bench, Operation, Result
+from hilgate_sdk import Bench, HilError, Operation, Result
 from hilgate_sdk.schema import tool_schema
-from hilgate_sdk.text import json_ready
+from hilgate_sdk.text import json_ready, printable
 
 
 @attrs.frozen
 class Offer:
     operation: Operation
     needless: frozenset[str] = frozenset()  # arguments that choose where this bench has no choice
+
+
+def instructions(bench: Bench) -> str:
+    """With the root, which need not be the host's folder, and the names that plans need."""
+    text = (
+        "Use these tools for all work on the board, not a debugger or serial port from a shell. "
+        f"Paths start at {bench.workspace.root}. A failure's likely_causes say what to do next. "
+        "If side_effect_status is unknown or partial, look at the board before repeating anything. "
+        "Only the operator can grant a permission."
+    )
+    with contextlib.suppress(HilError):
+        devices = [f"{e.name} ({e.plugin})" for e in bench.source.current().devices.values()]
+        text += f" Devices at start-up: {', '.join(devices) or 'none'}."
+    return printable(text)
 
 
 def offered(bench: Bench) -> list[Offer]:

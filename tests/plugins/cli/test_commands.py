@@ -62,7 +62,7 @@ def test_shared_options_go_anywhere(parse, line):
     ("line", "cause"),
     [
         ("ecko", "did you mean 'echo'?"),
-        ("end", "Missing command"),
+        ("end", "Missing command: one of with."),
         ("end wiht", "did you mean 'with'?"),
         ("end with", "CODE"),
         ("end with 1 2", "extra argument"),
@@ -92,6 +92,12 @@ def test_help_comes_from_the_declaration(parse):
     for part in ("[IMAGE]...", "--mode run|halt", "--reset / --no-reset", "[default: 64]"):
         assert part in text
     assert text.endswith("Example:\n  hilgate echo a.elf")
+    assert [parse(line).target["document"] for line in ("help", "help echo")] == [overview, text]
+
+
+def test_a_step_whose_watch_only_a_plan_judges_cannot_be_called(project):
+    with pytest.raises(Misuse, match="no tool 'uart_open'"):
+        Grammar(project.bench()).parse(["call", "uart_open", '{"fail_on": ["x"]}'], Request())
 
 
 def test_paths_start_where_the_user_stands(project, parse, monkeypatch, tmp_path):

@@ -53,6 +53,14 @@ def test_it_goes_on_after_a_failure_and_exits_with_the_first(ending):
     assert (code, ends[:3]) == (3, [("end with", 3), ("end with", 1), ("echo", 0)])
 
 
+def test_only_quit_itself_quits():
+    assert session(b"help quit\necho\nquit --json\necho")[2] == [
+        ("quit", 2),
+        ("echo", 0),
+        ("quit", 0),
+    ]
+
+
 def test_it_can_stop_at_the_first_failure():
     code, _, ends = session(b"echo\nend with 1\necho\n", "--stop-on-error")
     assert (code, ends) == (1, [("echo", 0), ("end with", 1)])

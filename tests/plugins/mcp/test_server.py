@@ -50,6 +50,11 @@ def test_tools_come_from_the_declarations_and_the_operators_are_out_of_reach(pro
     }
 
 
+def test_an_agent_is_told_where_paths_start_and_the_devices(project, host):
+    assert f"Paths start at {project.root}." in host.client.instructions
+    assert "dut (probe)" in host.client.instructions
+
+
 def test_arguments_sent_as_text_convert_only_where_they_have_one_reading(host):
     sent = {"pause_s": "5", "data": "[1, 2]", "halt": "false", "watch": None}
     got = host.call("echo", sent)["got"]
