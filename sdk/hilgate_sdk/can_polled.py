@@ -27,6 +27,7 @@ class PolledBus(CanBus):
         self._adapter = threading.Lock()
         self._busy_until = 0.0
         self._nudge = threading.Event()
+        self._waited: int | None = None  # the thread whose wait has just asked the adapter
         self._frames: list[Frame] = []
         self._losses: list[str] = []
         self._failure: Exception | None = None
@@ -49,7 +50,9 @@ class PolledBus(CanBus):
 
     def read(self) -> Sequence[Frame]:
         with self._turn():
-            self._collect(0.0)
+            if self._waited != threading.get_ident():
+                self._collect(0.0)
+            self._waited = None
             frames, losses, self._frames, self._losses = self._frames, self._losses, [], []
         for reason in dict.fromkeys(losses):
             self.host.lost(reason)
@@ -73,6 +76,7 @@ class PolledBus(CanBus):
             busy = now() < self._busy_until
             if not (busy or self._frames):
                 self._collect(seconds)
+                self._waited = threading.get_ident()
         if not (self._frames or self._losses or self._failure):
             # Also for an adapter that returns early with nothing, which would be a busy loop.
             self._nudge.wait(max(0.0, min(end - now(), self.poll_s)))

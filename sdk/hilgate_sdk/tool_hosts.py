@@ -22,7 +22,7 @@ class Tool(Protocol):
         """Write a file in its folder."""
 
     def get(self, name: str, deadline: Deadline) -> bytes:
-        """Read a file in its folder."""
+        """Read a file in its folder, which may then be gone."""
 
     def end(self, grace_s: float) -> None:
         """Close its input, and kill it if it has not left after `grace_s`."""
@@ -36,7 +36,9 @@ class LocalTool(Child):
         (self.folder / name).write_bytes(data)
 
     def get(self, name: str, deadline: Deadline) -> bytes:
-        return (self.folder / name).read_bytes()
+        data = (path := self.folder / name).read_bytes()
+        path.unlink()  # a file that is overwritten goes to the disk, and a new one does not
+        return data
 
 
 @attrs.frozen
