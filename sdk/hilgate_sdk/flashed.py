@@ -50,12 +50,12 @@ def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None
     memory = _Memory(_state_dir(call), debugger)
     entries = memory.read()
     try:
-        for image in images:
+        # A .hex or .bin that needed no write may be of the same build, so it displaces nothing.
+        for image in (each for each in images if each.format == "elf"):
             ranges = [[segment.address, segment.end] for segment in image.segments]
             entries = [entry for entry in entries if not _touches(entry, ranges)]
-            if image.format == "elf":
-                memory.keep(image)
-                entries.insert(0, {"path": image.path, "sha256": image.sha256, "ranges": ranges})
+            memory.keep(image)
+            entries.insert(0, {"path": image.path, "sha256": image.sha256, "ranges": ranges})
         memory.write(entries)
         memory.prune(entries)
     except OSError as error:

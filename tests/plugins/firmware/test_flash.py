@@ -160,6 +160,9 @@ def test_the_flashed_elf_is_remembered_until_it_is_replaced(project, bench, firm
         return [elf.path for elf in remembered(bench)]
 
     assert flash("app.elf", firmware.read_bytes()) == ["app.elf"]
+    same_build = hex_file(*segments(firmware))
+    assert flash("app.hex", same_build) == ["app.elf"]
+    bench.call("verify_firmware", {"image_path": "app.hex"}).require()
     project.write("app.elf", b"rebuilt")
     copy = remembered(bench)[0].copy
     assert copy.read_bytes() == firmware.read_bytes()
