@@ -1,7 +1,7 @@
 """Work one bench for a long time: do its memory, threads, handles and children stay flat?
 
-Run `python benchmarks/soak.py`, with `--minutes 2` for a short run. It drives the simulated board
-through OpenOCD, a pty, CAN and RTT, and needs openocd and arm-none-eabi-gcc. POSIX only.
+After `scripts/test`, run `.venv/bin/python benchmarks/soak.py`; `--minutes 2` makes it short. It
+drives the simulated board through OpenOCD, a pty, CAN and RTT. POSIX only.
 """
 
 from __future__ import annotations

@@ -13,6 +13,7 @@ from hilgate_sdk.text import printable
 
 MAX_ROWS = 200
 _SAID_ALREADY = ("ok", "summary", "error_type", "likely_causes", "warnings")
+_REPEATS = ("validation_error", "canonical_report_path")  # for Agentic HIL's scripts
 _UNREMARKABLE = {
     "side_effect_status": "committed",
     "cleanup_ok": True,
@@ -38,7 +39,11 @@ def readable(result: Mapping[str, Any]) -> str:
     lines += [f"  - {printable(cause)}" for cause in result.get("likely_causes", ())]
     label = click.style("warning:", fg="yellow")
     lines += [f"{label} {printable(str(warning))}" for warning in result.get("warnings", ())]
-    fields = {key: value for key, value in result.items() if key not in _SAID_ALREADY}
+    fields = {
+        key: value
+        for key, value in result.items()
+        if key not in _SAID_ALREADY + _REPEATS and value != [result["summary"]]
+    }
     return "\n".join([*lines, *_fields(fields, "  ")])
 
 

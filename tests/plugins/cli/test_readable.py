@@ -63,3 +63,9 @@ def test_any_shape_of_field_can_be_shown(value):
 
 def test_a_document_stands_alone():
     assert readable(Result("Done.", document={"a": 1})) == '{\n  "a": 1\n}'
+
+
+def test_a_single_problem_is_said_once():
+    place = {"line": 2, "summary": "a tab"}
+    invalid = Unmet("invalid", "x:2: a tab", problems=["x:2: a tab"], validation_error=place)
+    assert shown(invalid.result()) == ["invalid: x:2: a tab"]
