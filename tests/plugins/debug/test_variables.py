@@ -101,7 +101,7 @@ def test_a_board_flashed_without_an_elf_needs_one_named(dut, project, variables)
     for address, data in segments(variables):
         image.add_binary(data, address)
     hex_file = project.write("app.hex", image.as_ihex())
-    dut("flash_firmware", image_path=hex_file, reset_after_flash=True)
+    dut("flash_firmware", image_path=hex_file, reset_after_flash=True, full=True)
     dut.fails("symbol_source_not_available", "debug_symbol_value", symbol="ticks")
     named = dut("debug_symbol_info", symbol="samples", image_path="build/app.elf")
     assert named["size_bytes"] == 16
