@@ -10,7 +10,18 @@ import attrs
 from hilgate_firmware.arguments import PROBE, WithImages, artifact_fields, named
 from hilgate_firmware.capture import CaptureRequest
 from hilgate_firmware.reset import restart
-from hilgate_sdk import Call, Command, Flashing, Invalid, Probe, Result, Unmet, field, operation
+from hilgate_sdk import (
+    Call,
+    Command,
+    Flashing,
+    HilError,
+    Invalid,
+    Probe,
+    Result,
+    Unmet,
+    field,
+    operation,
+)
 
 if TYPE_CHECKING:
     from hilgate_sdk.images import Image
@@ -75,7 +86,12 @@ def flash_firmware(call: Call, arguments: Flash) -> Result:
         core = "was reset and runs" if arguments.reset_after_flash else "is halted until a reset"
         summary = f"{done} {named(images)}; the board {core}."
         if capture:
-            fields["capture"] = capture.read(call)
+            try:
+                fields["capture"] = capture.read(call)
+            except HilError as error:  # or it would read as a flash that was cut short
+                error.summary = f"{summary} But reading {capture.port_id} failed: {error.summary}"
+                error.fields = fields | error.fields
+                raise
             if capture.until is not None and not fields["capture"]["until_matched"]:
                 summary = f"{summary} But {capture.until!r} did not come on {capture.port_id}."
                 causes = [

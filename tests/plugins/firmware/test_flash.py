@@ -1,9 +1,11 @@
 import base64
 import hashlib
 import json
+import threading
 
 import pytest
 
+from hilgate_firmware.capture import CaptureRequest
 from hilgate_sdk.flashed import flashed_elfs_in
 from support.board import segments
 from support.debugging import source
@@ -48,6 +50,14 @@ def test_a_capture_through_the_probe_itself(project, configure, board, backend, 
             "flash_firmware", RUN | {"capture": {"port_id": "log", "until": "ready"}}
         )
         assert result.require()["capture"]["data"]["text"] == "ready"
+
+
+def test_a_capture_that_is_cut_off_says_that_the_flash_is_done(bench, monkeypatch):
+    cancel, read = threading.Event(), CaptureRequest.read
+    monkeypatch.setattr(CaptureRequest, "read", lambda *given: cancel.set() or read(*given))
+    result = bench.call("flash_firmware", HELLO, cancel=cancel)
+    assert (result.error_type, result["verify"]) == ("cancelled", True)
+    assert "the board was reset and runs. But reading dut_uart failed" in result.summary
 
 
 def test_a_session_that_was_open_stays_open(bench):
