@@ -77,7 +77,7 @@ class Audit:
         with self._locked() as (head, chain):
             self._refuse_if_quarantined()
             try:
-                end, synced = self._find_end(head, chain)
+                end, synced = self._checked_end(head, chain)
             except Broken as fault:
                 raise self._quarantine(fault) from None
             return self._write(head, chain, end, synced, {"event": event, **fields}, durable)
@@ -87,11 +87,7 @@ class Audit:
         try:
             with self._locked() as (head, chain):
                 self._refuse_if_quarantined()
-                try:
-                    end = self._find_end(head, chain)[0]
-                except Broken:
-                    self._walk(Link(), os.fstat(chain.fileno()).st_size)  # may name the record
-                    raise
+                end = self._checked_end(head, chain)[0]
             if self._walk(Link(), end.offset) != end:
                 raise Broken(f"record {end.seq} is not the one that the head names")
         except Broken as fault:
@@ -176,6 +172,13 @@ class Audit:
         state = [*link, link.offset if durable else synced, time.time()]
         head.write(json.dumps(state).encode().ljust(_HEAD_BYTES))
         return link
+
+    def _checked_end(self, head: BinaryIO, chain: BinaryIO) -> tuple[Link, int]:
+        try:
+            return self._find_end(head, chain)
+        except Broken:  # a change further up also moves the end, and that is the record to name
+            self._walk(Link(), os.fstat(chain.fileno()).st_size)
+            raise
 
     def _find_end(self, head: BinaryIO, chain: BinaryIO) -> tuple[Link, int]:
         """Where the chain ends and how much of it is synced, after mending what a crash left."""

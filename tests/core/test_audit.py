@@ -66,6 +66,15 @@ def test_tampering_is_named_and_quarantines(chain, change, named):
     assert chain.append("intent").seq == chain.verify().seq == 2
 
 
+@pytest.mark.parametrize(
+    "change", [lambda r: [r[0], *r[2:]], lambda r: [r[0], r[1].replace(b":2,", b":2 ,"), *r[2:]]]
+)
+def test_a_call_that_finds_the_fault_names_the_record_too(chain, change):
+    rewrite(chain, change)
+    with pytest.raises(HilError, match="record 2 was"):
+        chain.append("intent")
+
+
 def test_a_torn_last_write_is_recovered_and_recorded(chain):
     rewrite(chain, lambda records: [*records, b'{"v":1,"seq":6,"ti'])
     assert chain.verify().seq == 6
