@@ -210,7 +210,10 @@ def _look_in_chain(call: Call, evidence: Evidence) -> tuple[bool, list[str]]:
     except HilError as error:
         return False, [error.summary]
     if found is None:
-        return False, ["It is among this project's reports, but the audit chain has no such run."]
+        problem = "It is among this project's reports, but the audit chain has no such run."
+        if kept := next(chain.records(), {}).get("kept"):
+            problem += f" The chain before a recovery, {kept}, is broken and vouches for nothing."
+        return False, [problem]
     recorded = (found.get("sha256"), found.get("seq"), found.get("hash"))
     if seal is None or recorded != (evidence.sha256, seal.seq, seal.hash):
         return False, [f"Record {found.get('seq')} of the audit chain holds another report hash."]

@@ -127,6 +127,15 @@ def test_a_report_of_this_project_must_be_in_its_chain(standin, measure):
     assert "has no such run" in verify(standin.bench, path).summary
 
 
+def test_a_report_from_before_a_recovery_is_told_why_it_does_not_hold(standin, measure):
+    path, chain = standin.project.root / measure(25)["report_path"], standin.project.audit()
+    chain.path.write_bytes(b"")
+    assert "is broken" in verify(standin.bench, path).summary
+    chain.recover("checked")
+    result = verify(standin.bench, path)
+    assert (result.ok, "before a recovery" in result.summary) == (False, True)
+
+
 def test_a_broken_chain_is_named(standin, measure):
     result, chain = measure(25), standin.project.audit().path
     chain.write_bytes(chain.read_bytes().replace(b'"restart"', b'"restort"', 1))
