@@ -145,7 +145,8 @@ def explore(machine: Callable[[], RuleBasedStateMachine], examples: int, steps: 
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(machine, settings=chosen)  # type: ignore[arg-type]
+    # Its annotations, where it has any, admit only a class; its manual admits any factory.
+    cast(Callable[..., None], run_state_machine_as_test)(machine, settings=chosen)
 
 
 class Contract(Generic[D]):
