@@ -18,7 +18,9 @@ def outside(tmp_path):
     [
         ("../outside/secret", "outside the workspace"),
         ("link/secret", "outside the workspace"),
-        ("loop/../link/secret", "cannot be followed"),
+        ("loop/secret", "cannot be followed"),
+        # From Python 3.13, realpath goes on after a loop.
+        ("loop/../link/secret", "cannot be followed|outside the workspace"),
         ("pipe", "not a regular file"),
         (".", "not a regular file"),
         ("absent", "does not exist"),

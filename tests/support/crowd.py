@@ -6,6 +6,7 @@ It drops the id after the imports, as those users may be unable to read this Pyt
 import json
 import os
 import sys
+import threading
 import time
 import traceback
 from pathlib import Path
@@ -104,6 +105,8 @@ def main(common, scenario):
     rig = Rig()
     plugins = rig.plugins()
     read_only(common, rig, plugins, None)  # for the imports that wait until they are needed
+    for thread in set(threading.enumerate()) - {threading.current_thread()}:
+        thread.join()  # a closed bench's keeper is still ending, and a fork would copy its locks
     leases.FOLDER = common / "leases"  # so that the users race to make this too
     if scenario == "read_only":
         children = [fork(read_only, common, rig, plugins, 0)]
