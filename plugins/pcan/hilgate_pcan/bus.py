@@ -64,8 +64,9 @@ class Pcan(PythonCanBus):
         if channel not in PCAN_CHANNEL_NAMES:
             names = [name.lower() for name in PCAN_CHANNEL_NAMES if "USB" in name]
             raise unusable(f"There is no channel {channel}; {suggest(channel, names)}")
-        state = can.BusState.PASSIVE if config.passive else can.BusState.ACTIVE
-        arguments = {"interface": "pcan", "channel": channel, "state": state}
+        arguments = {"interface": "pcan", "channel": channel, **_mode(config.passive)}
+        if config.passive:
+            self._ask_for_listen_only(PCAN_CHANNEL_NAMES[channel])
         if config.fd:
             point, data_rate = config.sample_point, config.data_bitrate or config.bitrate
             try:
@@ -79,6 +80,18 @@ class Pcan(PythonCanBus):
             rates = ", ".join(map(str, sorted(PCAN_BITRATES)))
             raise unusable(f"PCAN has no bit rate {config.bitrate}; it has {rates}.")
         return {**arguments, "bitrate": config.bitrate}
+
+    def _ask_for_listen_only(self, handle: object) -> None:
+        """Before the channel is on the bus, where it would acknowledge until we closed it."""
+        from can.interfaces.pcan.basic import PCAN_LISTEN_ONLY, PCAN_PARAMETER_ON, PCANBasic
+
+        try:
+            library: Any = PCANBasic()  # type: ignore[no-untyped-call]
+        except OSError as error:
+            raise self.open_failure(error) from None
+        if status := library.SetValue(handle, PCAN_LISTEN_ONLY, PCAN_PARAMETER_ON):
+            answer = library.GetErrorText(status)[1].decode(errors="replace")
+            raise listen_only_refused(f"the PCAN driver refused the mode ({answer})")
 
     def open(self) -> None:
         with _library_from_outside(self.host.workspace):
@@ -97,7 +110,6 @@ class Pcan(PythonCanBus):
         library = self._library
         library.Read, library.ReadFD = map(self._with_states, (library.Read, library.ReadFD))
         library.Write, library.WriteFD = map(self._with_status, (library.Write, library.WriteFD))
-        # python-can ignores a driver that refuses the mode.
         if self.config.passive and self._value(PCAN_LISTEN_ONLY) != 1:
             raise listen_only_refused("the PCAN driver did not enter listen-only mode")
 
@@ -151,6 +163,15 @@ class Pcan(PythonCanBus):
 
     def was_declined(self, error: can.CanError) -> bool:
         return bool(self._write_status & _SEND_QUEUE_FULL)
+
+
+def _mode(passive: bool) -> dict[str, Any]:
+    import can
+
+    if hasattr(can.BusABC, "listen_only"):
+        return {"listen_only": passive}
+    # python-can 4.6, the last one for Python 3.10, would ignore that argument.
+    return {"state": can.BusState.PASSIVE if passive else can.BusState.ACTIVE}
 
 
 def _find_library(name: str, workspace: Path) -> str | None:

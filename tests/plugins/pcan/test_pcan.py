@@ -66,6 +66,7 @@ def test_a_driver_that_refuses_listen_only_keeps_the_bus_closed(pcan, connect_bu
     call = connect_bus(pcan.entry(listen_only=True))
     pcan.misbehave("acks")
     assert call("can_session_start").error_type == "can_listen_only_unconfirmed"
+    assert not (pcan.folder / "rate").exists()  # the channel was never on the bus
     (pcan.folder / "acks").unlink()
     assert call("can_session_start").ok
 
@@ -86,13 +87,17 @@ def test_a_full_queue_is_a_send_that_did_not_start(pcan, connect_bus):
     assert (result.error_type, result["side_effect_status"]) == ("can_send_failed", "not_started")
 
 
-def test_a_missing_library_is_named_and_no_tool_is_run(pcan, connect_bus, project, monkeypatch):
+@pytest.mark.parametrize("listen_only", [False, True])
+def test_a_missing_library_is_named_and_no_tool_is_run(
+    pcan, connect_bus, project, monkeypatch, listen_only
+):
     monkeypatch.setattr("hilgate_pcan.bus.LINUX_LIBRARY", "libabsent.so")
     for program in ("gcc", "ld"):
         (project.root / program).write_text(f"#!/bin/sh\n: >{project.root}/ran")
         (project.root / program).chmod(0o755)
     monkeypatch.setenv("PATH", str(project.root), prepend=":")
-    assert connect_bus(pcan.entry())("can_session_start").error_type == "can_adapter_not_found"
+    call = connect_bus(pcan.entry(listen_only=listen_only))
+    assert call("can_session_start").error_type == "can_adapter_not_found"
     assert not Pcan.discover()
     assert not (project.root / "ran").exists()
 
