@@ -205,7 +205,10 @@ class SlcanWire:
         letter = "r" if frame.rtr else "d" if frame.fd else "t"
         head = f"{letter.upper()}{frame.id:08X}" if frame.extended else f"{letter}{frame.id:03X}"
         line = f"{head}{FD_LENGTHS.index(len(frame.data)):X}{frame.data.hex()}\r"
-        os.write(self._master, b"\r" + line.encode())
+        self.put(b"\r" + line.encode())
+
+    def put(self, characters):
+        os.write(self._master, characters)
 
     def read(self):
         return [self._frames.popleft() for _ in range(len(self._frames))]

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import attrs
 
+from hilgate_canadapter.slcan import frames_only
 from hilgate_sdk import Found, Frame, Invalid, field, now, suggest
 from hilgate_sdk.can import BusConfig, listen_only_refused
 from hilgate_sdk.can_adapters import PythonCanBus, unusable
@@ -107,6 +108,8 @@ class CanAdapter(PythonCanBus):
 
     def confirm(self) -> None:
         self._overruns, self._counted_at = self._count_overruns(), now()
+        if self.config.interface == "slcan":
+            self.bus._read = frames_only(self.bus._read, self.missed)  # type: ignore[attr-defined]
 
     def error_name(self, message: can.Message) -> str:
         if self.config.interface == "gs_usb":

@@ -61,6 +61,37 @@ def test_slcan_gets_both_rates_and_sends_fd(slcan, connect_bus):
     assert slcan.commands[:3] == ["C", "S5", "Y2"]
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        b"t0012AA\r",
+        b"t0011AAt0021BB\r",
+        b"0011AA\r",
+        b"t0011ZZ\r",
+        b"t00\r",
+        b"tFFF0\r",
+        b"t0011A\a",
+    ],
+)
+def test_a_damaged_slcan_line_is_a_loss_and_no_frame(slcan, connect_bus, line):
+    call = connect_bus(slcan.entry())
+    call("can_session_start").require()
+    slcan.put(line)
+    assert call("can_absent", comparator={"id": 1}, duration_s=5).error_type == "data_lost"
+    slcan.send(Frame(3))
+    assert [frame["id"] for frame in call("can_read", until_id=3)["frames"]] == [3]
+
+
+@pytest.mark.parametrize("line", [b"t0011AA\r", b"t0011AAEA5F\r", b"x000000011aa\r", b"r0018\r"])
+def test_a_frame_behind_many_slcan_replies_fails_an_absence(slcan, connect_bus, line):
+    call = connect_bus(slcan.entry())
+    call("can_session_start").require()
+    slcan.put(b"z\r\a\rZ\r" * 300 + line)
+    comparator = {"id": 1, "extended": line.startswith(b"x"), "rtr": line.startswith(b"r")}
+    absence = call("can_absent", comparator=comparator, duration_s=0.5)
+    assert absence.error_type == "comparator_unmet"
+
+
 def test_no_file_or_variable_configures_it(slcan, connect_bus, project, home, monkeypatch):
     planted = "[default]\nlisten_only = True\nbitrate = 10000\n"
     project.write("can.ini", planted)
