@@ -209,8 +209,11 @@ class Grammar:
     def parse(self, words: Sequence[str], request: Request) -> None:
         """Fill in `request`. With no command its target stays None. Raises `Misuse`."""
         try:
-            with self.root.make_context(PROGRAM, list(words), obj=request) as context:
-                self.root.invoke(context)
+            if words and not words[0].startswith("-"):
+                self._parse_command(list(words), request)
+            else:
+                with self.root.make_context(PROGRAM, list(words), obj=request) as context:
+                    self.root.invoke(context)
         except Answered:
             return
         except click.UsageError as error:
@@ -219,6 +222,15 @@ class Grammar:
             if listing := self.listings.get(request.command or ""):
                 causes.append(f"For example: {listing.command.example}")
             raise Misuse("invalid_usage", error.format_message(), causes) from None
+
+    def _parse_command(self, words: list[str], request: Request) -> None:
+        """With no option before the command, half of click's work on a session's line is saved."""
+        settings = self.root.context_settings
+        with click.Context(self.root, info_name=PROGRAM, obj=request, **settings) as outer:
+            name, command, rest = self.root.resolve_command(outer, words)
+            assert command is not None
+            with command.make_context(name, rest, parent=outer) as context:
+                command.invoke(context)
 
     @functools.cached_property
     def listings(self) -> dict[str, Listing]:

@@ -18,6 +18,10 @@ from hilgate_sdk.stdio import claim_stdout
 from hilgate_sdk.text import json_ready
 
 
+def envelope(command: str | None, result: Result) -> dict[str, Any]:
+    return {"command": command, "ok": result.ok, "exit_code": result.exit_code, "result": result}
+
+
 class Output:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
@@ -28,17 +32,17 @@ class Output:
                 stream.reconfigure(errors="backslashreplace")
         self._stdout: TextIO = claim_stdout() if as_json else sys.stdout
 
-    def record(self, record: Mapping[str, Any]) -> None:
-        self._write(json.dumps(json_ready(record)), self._stdout)
+    def record(self, *records: Mapping[str, Any]) -> None:
+        """A line for each, in one write, which wakes the reader once."""
+        self._write("\n".join(json.dumps(json_ready(record)) for record in records), self._stdout)
 
     def result(self, command: str | None, result: Result) -> None:
-        code = result.exit_code
         if self.as_json:
-            self.record({"command": command, "ok": result.ok, "exit_code": code, "result": result})
+            self.record(envelope(command, result))
         else:
             from hilgate_cli.readable import readable
 
-            answered = result.ok or code == Unmet.exit_code
+            answered = result.ok or result.exit_code == Unmet.exit_code
             self._write(readable(json_ready(result)), self._stdout if answered else sys.stderr)
 
     def note(self, text: str) -> None:

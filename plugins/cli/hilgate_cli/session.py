@@ -12,7 +12,7 @@ from typing import Any
 
 from hilgate_cli import progress
 from hilgate_cli.commands import PROGRAM, Request
-from hilgate_cli.output import Output
+from hilgate_cli.output import Output, envelope
 from hilgate_cli.runner import Runner
 from hilgate_sdk import Bench, HilError, Misuse, Operation, Probe, Result, __version__
 from hilgate_sdk.stdio import bounded_lines, claim_stdin
@@ -127,8 +127,9 @@ def _perform(runner: Runner, words: list[str], request: Request, output: Output)
 
 
 def _report(output: Output, command: str | None, result: Result | None) -> None:
-    if result:
-        output.result(command, result)
     if output.as_json:
         code, error = (result.exit_code, result.summary) if result and not result.ok else (0, None)
-        output.record({"end": command or "", "ok": not code, "exit_code": code, "error": error})
+        end = {"end": command or "", "ok": not code, "exit_code": code, "error": error}
+        output.record(*([envelope(command, result)] if result else []), end)
+    elif result:
+        output.result(command, result)
