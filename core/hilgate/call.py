@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import copy
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from hilgate.audit import Audit, Link
@@ -130,9 +132,15 @@ class Call:
         self.audit("intent", durable=durable, **fields)
         self._intended.set()
 
-    @property
+    @functools.cached_property
     def chain(self) -> Audit:
-        return Audit(self.bench.source.usable().state_dir)
+        """One for the whole call, so that an effect's intent and its outcome stay together."""
+        return Audit(self.bench.source.usable().state_dir) if self.root is self else self.root.chain
+
+    @property
+    def state_dir(self) -> Path:
+        """The project's folder outside the workspace, for what must outlast the process."""
+        return self.chain.folder
 
     def check(self, operation: Operation, arguments: object) -> None:
         """Raise what running it would, as far as that is known without touching hardware."""

@@ -233,7 +233,8 @@ class ConfigSource:
         if self.path is None:
             return self.last_good  # type: ignore[return-value]
         try:
-            source = self.path.read_bytes()
+            with open(self.path, "rb", buffering=0) as file:
+                source = file.read()
         except FileNotFoundError:
             raise HilError(
                 "config_file_not_found",

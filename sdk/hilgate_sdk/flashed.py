@@ -27,7 +27,7 @@ class FlashedElf:
 
 def flashed_elfs(call: Call, debugger: str) -> list[FlashedElf]:
     """Latest first. There are several where a bootloader and an application were flashed."""
-    return flashed_elfs_in(_state_dir(call), debugger)
+    return flashed_elfs_in(call.state_dir, debugger)
 
 
 def flashed_elfs_in(state_dir: Path, debugger: str) -> list[FlashedElf]:
@@ -39,7 +39,7 @@ def flashed_elfs_in(state_dir: Path, debugger: str) -> list[FlashedElf]:
 
 def forget_flashed(call: Call, debugger: str, erased: Sequence[Region]) -> None:
     """Forget the ELFs that reach into these regions. Call it before they are erased."""
-    memory = _Memory(_state_dir(call), debugger)
+    memory = _Memory(call.state_dir, debugger)
     ranges = [[region.start, region.end] for region in erased]
     with contextlib.suppress(OSError):
         memory.write([entry for entry in memory.read() if not _touches(entry, ranges)])
@@ -47,7 +47,7 @@ def forget_flashed(call: Call, debugger: str, erased: Sequence[Region]) -> None:
 
 def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None:
     """Record images that were just found to be in flash."""
-    memory = _Memory(_state_dir(call), debugger)
+    memory = _Memory(call.state_dir, debugger)
     entries = memory.read()
     try:
         # A .hex or .bin that needed no write may be of the same build, so it displaces nothing.
@@ -60,10 +60,6 @@ def remember_flashed(call: Call, debugger: str, images: Sequence[Image]) -> None
         memory.prune(entries)
     except OSError as error:
         call.warnings.append(f"The ELF could not be kept for reading symbols: {error}")
-
-
-def _state_dir(call: Call) -> Path:
-    return call.bench.source.usable().state_dir
 
 
 def _touches(entry: dict[str, Any], ranges: list[list[int]]) -> bool:

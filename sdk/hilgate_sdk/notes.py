@@ -53,7 +53,7 @@ class Note:
 def note_halt(call: Call, debugger: str, reason: str | None) -> None:
     """Remember why we left the core halted, as in "a failed run", or None once it runs."""
     with contextlib.suppress(OSError):
-        Note(call.bench.source.usable().state_dir, debugger, "halted").write(reason)
+        Note(call.state_dir, debugger, "halted").write(reason)
 
 
 def halted_causes(call: Call, debugger: str | None = None) -> list[str]:

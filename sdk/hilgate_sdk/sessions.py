@@ -113,7 +113,7 @@ class CaptureSession(Session):
         return [r.data for r in between(journal, Position(), journal.end) if r.kind == "mark"]
 
     def _left_halted(self, call: Call) -> list[tuple[str, str]]:
-        state_dir = call.bench.source.usable().state_dir
+        state_dir = call.state_dir
         boards = boards_behind(call, self.debugger)
         return [(name, why) for name in boards if (why := Note(state_dir, name, "halted").read())]
 

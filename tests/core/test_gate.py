@@ -27,6 +27,17 @@ def test_an_effect_is_audited_before_it_happens(project, rig, tag):
     assert [record["event"] for record in project.audit().records()] == ["intent", "outcome"]
 
 
+def test_an_outcome_joins_its_intent_though_the_state_folder_moves(project, rig, tag, tmp_path):
+    project.configure(devices(tag))
+    first, bench = project.audit(), project.bench(rig.plugins())
+    rig.on["program"] = lambda: project.configure(devices(tag), state_root=str(tmp_path / "moved"))
+    bench.call("burn").require()
+    assert [record["event"] for record in first.records()] == ["intent", "outcome"]
+    bench.call("burn").require()
+    assert project.audit().folder != first.folder
+    assert [record["event"] for record in project.audit().records()] == ["intent", "outcome"]
+
+
 @pytest.mark.parametrize(
     ("permissions", "key"),
     [

@@ -62,7 +62,7 @@ def dbc_of(call: Call, bus: Device[Bus]) -> Dbc:
         raise HilError("dbc_not_configured", f"{bus.name} has no DBC file.", [hint])
     content = call.workspace.read(name, MAX_BYTES)
     try:
-        return _load(content, call.bench.source.usable().state_dir / "dbc")
+        return _load(content, call.state_dir / "dbc")
     except ValueError as error:
         hint = "Correct it there, or save it again as DBC from the tool that made it."
         summary = f"{name} is no usable DBC file: {str(error)[:300]}"

@@ -22,7 +22,7 @@ ACTIVE = ("starting", "running")
 
 
 def _root(call: Call) -> Path:
-    return call.bench.source.usable().state_dir / "runs"
+    return call.state_dir / "runs"
 
 
 def _timestamp(seconds: float) -> str:
