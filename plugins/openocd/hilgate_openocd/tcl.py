@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import queue
 import re
-import threading
 
 import attrs
 
+from hilgate_openocd.output import output_of
 from hilgate_sdk import Deadline
 from hilgate_sdk.tool_hosts import Tool
 
@@ -54,11 +52,8 @@ class Interpreter:
 
     def __init__(self, tool: Tool) -> None:
         self.tool = tool
-        self._messages: queue.SimpleQueue[tuple[bytes, bool]] = queue.SimpleQueue()
         self.in_step = True
-        assert self.tool.process.stdout
-        output = os.dup(self.tool.process.stdout.fileno())
-        threading.Thread(target=self._read, args=[output], name="openocd", daemon=True).start()
+        self._output, self._unread = output_of(tool.process), b""
 
     def ask(self, script: str, deadline: Deadline) -> Reply:
         """Raises `Ended` if the process is gone."""
@@ -66,13 +61,9 @@ class Interpreter:
         request = f'format "\\x1e%d %s" [catch {{{script}}} hilgate_value] $hilgate_value'
         self.in_step = False
         assert self.tool.process.stdin
-        with contextlib.suppress(OSError):  # the reader then gives its last words
+        with contextlib.suppress(OSError):  # its output then has its last words
             self.tool.process.stdin.write(request.encode() + _END)
-        waits = deadline.slices(doing="OpenOCD")
-        while True:
-            with contextlib.suppress(queue.Empty):
-                message, ended = self._messages.get(timeout=next(waits))
-                break
+        message, ended = self._receive(deadline)
         # The log repeats the reply just before it.
         log, *replies = message.decode(errors="replace").split("\x1e")
         if ended or not replies:
@@ -82,13 +73,14 @@ class Interpreter:
         return Reply(status == "0", value, log)
 
     def end(self) -> None:
+        self._output.close()
         self.tool.end(EXIT_GRACE_S if self.in_step else 0)
 
-    def _read(self, output: int) -> None:
-        pending = b""
-        with open(output, "rb", buffering=0) as pipe, contextlib.suppress(OSError):
-            while chunk := pipe.read(1 << 16):
-                *messages, pending = (pending[-MAX_KEPT_BYTES:] + chunk).split(_END)
-                for message in messages:
-                    self._messages.put((message, False))
-        self._messages.put((pending, True))
+    def _receive(self, deadline: Deadline) -> tuple[bytes, bool]:
+        """The next message, and whether the process ended before its end."""
+        waits = deadline.slices(doing="OpenOCD")
+        with contextlib.suppress(EOFError):
+            while _END not in self._unread:
+                self._unread = self._unread[-MAX_KEPT_BYTES:] + self._output.poll(next(waits))
+        message, end, self._unread = self._unread.partition(_END)
+        return message, not end
