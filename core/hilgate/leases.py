@@ -106,6 +106,7 @@ class Lease:
     def __init__(self, key: str, project: Path) -> None:
         self.key = key
         self._folder = _folder(key)
+        self._lock_path = self._folder / "lock"
         self._project = project
         self._lock: BinaryIO | None = None
         self._notice: BinaryIO | None = None
@@ -166,7 +167,7 @@ class Lease:
     def _try_lock(self) -> bool:
         from filelock import lock_descriptor
 
-        lock = _share_file(self._folder / "lock")
+        lock = _share_file(self._lock_path)
         self._lock = lock if lock_descriptor(lock.fileno(), blocking=False) else None
         if self.stands():
             return True
@@ -178,7 +179,7 @@ class Lease:
         """A lock on a file that has been deleted keeps nobody off."""
         with contextlib.suppress(OSError, ValueError):
             if lock := self._lock:
-                return os.path.samestat(os.fstat(lock.fileno()), os.stat(self._folder / "lock"))
+                return os.path.samestat(os.fstat(lock.fileno()), os.stat(self._lock_path))
         return False
 
     def announce(self, purpose: str | None) -> None:
@@ -200,7 +201,7 @@ class Lease:
             self.announce(None)
             with contextlib.suppress(OSError):  # waiters keep the folder; Windows keeps it all
                 (self._folder / "holder").unlink(missing_ok=True)
-                (self._folder / "lock").unlink()
+                self._lock_path.unlink()
                 self._folder.rmdir()
         for file in filter(None, (self._notice, self._lock)):
             file.close()

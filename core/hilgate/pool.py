@@ -277,7 +277,11 @@ class Pool:
             with contextlib.suppress(Exception):  # without this thread, nothing is handed over
                 self._expire(held)
                 self.settle(slot for slot in held if slot.purpose is None)
-            self._watching = any(slot.leases and slot.purpose is None for slot in held)
+            # Also while calls follow each other, or the end of each one would have to wake us.
+            self._watching = any(
+                slot.leases and (slot.purpose is None or now() - slot.last_used < WARM_POLL_S)
+                for slot in held
+            )
             self._changed.wait(WARM_POLL_S if self._watching else IDLE_POLL_S)
 
     def _expire(self, held: Sequence[Slot]) -> None:
