@@ -31,21 +31,21 @@ class Workspace:
     def resolve(self, name: str | Path, roots: Sequence[str] = (".",)) -> Path:
         """Where `name` really is, once it is known to be in the workspace and under a root."""
         try:
-            real = os.path.realpath(os.path.join(self.root, name))
+            path = Path(os.path.realpath(self.root / name))
         except (OSError, ValueError) as error:
             raise Refused("invalid", f"{name!r} is no path: {error}.", "Correct it.") from None
         # realpath gives up at a loop or an overlong name, and leaves the links after it unread.
-        if _has_link(real):
+        if any(map(os.path.islink, (path, *path.parents))):
             summary = f"{name} leads through links that cannot be followed."
             raise Refused("invalid", summary, "Use the file's own path.")
-        if not _is_under(real, self.root):
+        if not path.is_relative_to(self.root):
             summary = f"{name} is outside the workspace {self.root}."
             raise Refused("invalid", summary, "Use a file in the workspace, not a link out of it.")
         # A root is taken as written: resolving it would let a planted link widen it.
-        if not any(_is_under(real, os.path.join(self.root, root)) for root in roots):
+        if not any(path.is_relative_to(os.path.normpath(self.root / root)) for root in roots):
             summary = f"{name} is not under the allowed folders: {', '.join(roots)}."
             raise Refused("invalid", summary, "Move it there, or ask to extend allowed_roots.")
-        return Path(real)
+        return path
 
     def relative(self, path: Path) -> str:
         return path.relative_to(self.root).as_posix()
@@ -102,20 +102,6 @@ class Workspace:
             if path.is_relative_to(ignore.parent) and not os.path.lexists(ignore):
                 replace_file(ignore, b"/logs/\n/reports/\n/artifacts/\n/.gitignore\n")
         return path
-
-
-# These two work on text, as pathlib would take longer here than writing a report does.
-def _has_link(path: str) -> bool:
-    while (parent := os.path.dirname(path)) != path:
-        if os.path.islink(path):
-            return True
-        path = parent
-    return False
-
-
-def _is_under(path: str, folder: str | Path) -> bool:
-    inner, outer = (os.path.normcase(os.path.join(os.path.normpath(p), "")) for p in (path, folder))
-    return inner.startswith(outer)
 
 
 def linked_worktree(start: Path) -> Path | None:

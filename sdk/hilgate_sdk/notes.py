@@ -36,7 +36,7 @@ class Note:
     """One fact about one device. It is a hint: the board may have been changed behind our back."""
 
     def __init__(self, state_dir: Path, device: str, topic: str) -> None:
-        self._path = state_dir / f"notes/{device.replace('/', '.')}.{topic}.json"
+        self._path = state_dir / "notes" / f"{device.replace('/', '.')}.{topic}.json"
 
     def read(self) -> Any:
         return stored(self._path)

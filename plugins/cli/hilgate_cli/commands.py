@@ -108,10 +108,6 @@ class Leaf(click.Command):
         listing.build(self)
         taken = {spelling for parameter in self.params for spelling in parameter.opts}
         self.params += [option for option in self.shared if taken.isdisjoint(option.opts)]
-        super().get_params(click.Context(self))  # warns of clashing names
-
-    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
-        return self.params  # checked once, and not again for each line of a session
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         if self.positional_help:
