@@ -68,7 +68,7 @@ uint32_t CAN_SetValue(uint16_t channel, uint8_t key, const void *value, uint32_t
     if (key == LISTEN_ONLY) {
         if (fault("acks"))
             return BAD_PARAMETER;
-        listen_only = *(const int *)value;
+        listen_only = *(const int *)value && !fault("pretends");
     }
     return OK;
 }

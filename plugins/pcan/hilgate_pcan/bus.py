@@ -57,16 +57,22 @@ class Pcan(PythonCanBus):
         return f"pcan:{self.config.channel.upper()}"
 
     def arguments(self) -> dict[str, Any]:
-        import can
-        from can.interfaces.pcan.basic import PCAN_BITRATES, PCAN_CHANNEL_NAMES
+        from can.interfaces.pcan.basic import PCAN_CHANNEL_NAMES
 
         config, channel = self.config, self.config.channel.upper()
         if channel not in PCAN_CHANNEL_NAMES:
             names = [name.lower() for name in PCAN_CHANNEL_NAMES if "USB" in name]
             raise unusable(f"There is no channel {channel}; {suggest(channel, names)}")
-        arguments = {"interface": "pcan", "channel": channel, **_mode(config.passive)}
-        if config.passive:
+        rates = self._rates()
+        if config.passive:  # last, so that a wrong setting leaves the driver alone
             self._ask_for_listen_only(PCAN_CHANNEL_NAMES[channel])
+        return {"interface": "pcan", "channel": channel, **rates, **_mode(config.passive)}
+
+    def _rates(self) -> dict[str, Any]:
+        import can
+        from can.interfaces.pcan.basic import PCAN_BITRATES
+
+        config = self.config
         if config.fd:
             point, data_rate = config.sample_point, config.data_bitrate or config.bitrate
             try:
@@ -75,11 +81,11 @@ class Pcan(PythonCanBus):
                 )
             except ValueError as error:
                 raise unusable(f"These bit rates cannot be set: {error}") from None
-            return {**arguments, "timing": timing}
+            return {"timing": timing}
         if config.bitrate not in PCAN_BITRATES:  # python-can would take 500 kbit/s instead
             rates = ", ".join(map(str, sorted(PCAN_BITRATES)))
             raise unusable(f"PCAN has no bit rate {config.bitrate}; it has {rates}.")
-        return {**arguments, "bitrate": config.bitrate}
+        return {"bitrate": config.bitrate}
 
     def _ask_for_listen_only(self, handle: object) -> None:
         """Before the channel is on the bus, where it would acknowledge until we closed it."""

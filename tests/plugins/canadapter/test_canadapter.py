@@ -8,6 +8,7 @@ import pytest
 from can.interfaces.virtual import VirtualBus
 
 from hilgate_canadapter.bus import CanAdapter
+from hilgate_canadapter.slcan import frames_only
 from hilgate_sdk import Frame
 from hilgate_sdk.conformance.bus import BusContract
 from support.project import eventually
@@ -90,6 +91,12 @@ def test_a_frame_behind_many_slcan_replies_fails_an_absence(slcan, connect_bus, 
     comparator = {"id": 1, "extended": line.startswith(b"x"), "rtr": line.startswith(b"r")}
     absence = call("can_absent", comparator=comparator, duration_s=0.5)
     assert absence.error_type == "comparator_unmet"
+
+
+def test_endless_slcan_replies_end_a_read_as_a_loss():
+    losses = []
+    assert frames_only(lambda _timeout: "z\r", losses.append)(0) is None
+    assert len(losses) == 1
 
 
 def test_no_file_or_variable_configures_it(slcan, connect_bus, project, home, monkeypatch):

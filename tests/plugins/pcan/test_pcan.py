@@ -71,6 +71,19 @@ def test_a_driver_that_refuses_listen_only_keeps_the_bus_closed(pcan, connect_bu
     assert call("can_session_start").ok
 
 
+def test_listen_only_is_read_back(pcan, connect_bus):
+    pcan.misbehave("pretends")
+    result = connect_bus(pcan.entry(listen_only=True))("can_session_start")
+    assert result.error_type == "can_listen_only_unconfirmed"
+    assert "did not enter listen-only mode" in result.summary
+
+
+def test_a_wrong_bit_rate_is_refused_before_the_driver_is_asked(pcan, connect_bus):
+    pcan.misbehave("acks")
+    result = connect_bus(pcan.entry(listen_only=True, bitrate=400_000))("can_session_start")
+    assert "no bit rate 400000" in result.summary
+
+
 def test_the_bit_rate_is_set_or_refused(pcan, connect_bus):
     refused = connect_bus(pcan.entry(bitrate=400_000))("can_session_start")
     assert "no bit rate 400000" in refused.summary
