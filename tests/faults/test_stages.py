@@ -2,6 +2,7 @@
 
 import collections
 import json
+import os
 import signal
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from hilgate_sdk import Driver, holder
 from support.image_files import FLASH, hex_file
 from support.mcp_client import agent
+from support.ports import retire
 from support.project import eventually
 from support.staged import COMMAND, fault, is_gone
 from support.tools import need
@@ -107,6 +109,8 @@ def scene(project, board, firmware, tmp_path):
 
 def strike(scene, hilgate, kind, stage, *words):
     scene.next_round()
+    if kind == "board":
+        retire(os.open(scene.board.pty, os.O_RDONLY | os.O_NOCTTY))
     with fault(kind, stage, scene.witness, scene.board.pid):
         status, result = hilgate(*words)
     assert kind not in SIGNALS or status == -getattr(signal, kind)

@@ -17,6 +17,7 @@ import filelock
 
 from hilgate_sdk import Frame, Plugins, field
 from hilgate_sdk.can import FD_LENGTHS, BusConfig, CanBus
+from support.ports import retire
 
 HERE = Path(__file__).parent
 WRITE = {"allow_write": True}
@@ -240,4 +241,4 @@ class SlcanWire:
             self._closing.set()
             self._thread.join()
             os.close(self._master)
-            os.close(self._slave)
+            retire(self._slave)

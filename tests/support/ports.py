@@ -1,5 +1,6 @@
 """Ptys that stand in for a board's UART."""
 
+import collections
 import contextlib
 import os
 import select
@@ -8,6 +9,15 @@ import threading
 import pytest
 
 from support.project import eventually
+
+_RETIRED = collections.deque()
+
+
+def retire(far_end):
+    """Close it later. Until then no other test gets this pty's name, which may still be leased."""
+    _RETIRED.append(far_end)
+    if len(_RETIRED) > 8:
+        os.close(_RETIRED.popleft())
 
 
 class Pty:
@@ -61,7 +71,7 @@ class Pty:
             if self._answering:
                 self._answering.join()
             os.close(self._master)
-            os.close(self._slave)
+            retire(self._slave)
 
 
 @contextlib.contextmanager

@@ -6,6 +6,8 @@ import select
 import threading
 import tty
 
+from support.ports import retire
+
 LIMITS = {"voltage_limit_v": 5.0, "current_limit_a": 0.5}
 ALL = {"allow_set": True, "allow_output": True}
 
@@ -51,4 +53,4 @@ class StandInSupply:
         self._stopping.set()
         self._thread.join()
         os.close(self._near)
-        os.close(self._far)
+        retire(self._far)
